@@ -1,0 +1,1 @@
+"""The generator, the diff, the scaffolder and the command line."""

@@ -1,0 +1,3 @@
+from mcploom_codegen.cli import main
+
+main(prog_name="mcploom")
