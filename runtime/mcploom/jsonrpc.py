@@ -1,0 +1,162 @@
+"""JSON-RPC messages: from bytes to wire dicts and back, with nothing changed on the way."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias, TypeGuard
+
+import orjson
+from pydantic_core import PydanticSerializationError, ValidationError, from_json, to_json
+
+from mcploom.errors import InvalidRequestError, InvalidValueError, LimitError, ParseError, ProtocolError
+from mcploom.limits import Limits
+
+Wire: TypeAlias = dict[str, Any]
+RequestId: TypeAlias = str | int
+Kind: TypeAlias = Literal["request", "notification", "response"]
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_PARSER_DEPTH = 200
+# Legal inside a JSON string, yet some peers split lines on them.
+_LINE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
+# Past this size, looking at each value is quicker than searching the text.
+_SEARCHABLE = 32 * 1024
+
+
+def decode(data: bytes, limits: Limits) -> Any:
+    """Parses one message. Raises `ParseError`."""
+    try:
+        value = from_json(data.removeprefix(_BYTE_ORDER_MARK), allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise _too_deep(min(limits.max_depth, _PARSER_DEPTH)) from None
+        raise ParseError(f"The message is not valid UTF-8 JSON: {error}") from None
+    if limits.max_depth < _PARSER_DEPTH and is_deeper(value, limits.max_depth):
+        raise _too_deep(limits.max_depth)
+    return value
+
+
+def _too_deep(limit: int) -> ParseError:
+    return ParseError(f"The message is nested deeper than the limit of {limit} levels (Limits.max_depth)")
+
+
+def too_large(limits: Limits) -> str:
+    return (
+        f"The message is larger than the limit of {limits.max_message_size} bytes (Limits.max_message_size)"
+    )
+
+
+def is_deeper(value: Any, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        nested = [each for each in level if isinstance(each, dict | list)]
+        if not nested:
+            return False
+        level = [child for each in nested for child in (each.values() if isinstance(each, dict) else each)]
+    return True
+
+
+def dump(value: Any) -> bytes:
+    """Writes a wire value as JSON. Raises `InvalidValueError` for what JSON cannot carry."""
+    try:
+        data = orjson.dumps(value)
+    except TypeError:
+        # orjson stops at 64-bit integers.
+        try:
+            data = to_json(value, inf_nan_mode="null")
+        except (PydanticSerializationError, ValueError) as error:
+            raise InvalidValueError(f"The value cannot be written as JSON: {error}") from None
+    # Both write NaN as null.
+    if (len(data) > _SEARCHABLE or b"null" in data) and (path := _find_non_finite(value)) is not None:
+        raise InvalidValueError(f"{location(path)} is NaN or infinite, which JSON cannot carry")
+    return data
+
+
+def _find_non_finite(value: Any) -> list[str | int] | None:
+    if isinstance(value, float):
+        return None if math.isfinite(value) else []
+    if isinstance(value, (dict, list, tuple)):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if type(child) is not str and (path := _find_non_finite(child)) is not None:
+                return [key, *path]
+    return None
+
+
+def encode(message: Any, limits: Limits) -> bytes:
+    """Writes one message on one line. Raises `InvalidValueError` or `LimitError`."""
+    data = dump(message)
+    if not data.isascii():
+        for raw, escaped in _LINE_BREAKS:
+            data = data.replace(raw, escaped)
+    if len(data) > limits.max_message_size:
+        raise LimitError(too_large(limits))
+    return data
+
+
+def is_id(value: object) -> TypeGuard[RequestId]:
+    return type(value) is int or type(value) is str
+
+
+def classify(message: Any) -> Kind:
+    """Checks a decoded message's envelope. Raises `InvalidRequestError`."""
+    if type(message) is not dict:
+        raise InvalidRequestError("A message must be a JSON object")
+    if message.get("jsonrpc") != "2.0":
+        raise InvalidRequestError('A message must have "jsonrpc": "2.0"')
+    if "method" not in message:
+        if "result" in message or "error" in message:
+            return "response"
+        raise InvalidRequestError("A message must have a method, a result or an error")
+    if type(message["method"]) is not str:
+        raise InvalidRequestError("The method must be a string")
+    if "id" not in message:
+        return "notification"
+    if not is_id(message["id"]):
+        raise InvalidRequestError("A request's id must be a string or an integer")
+    return "request"
+
+
+def id_of(message: Any) -> RequestId | None:
+    found = message.get("id") if type(message) is dict else None
+    return found if is_id(found) else None
+
+
+def salvage_id(data: bytes) -> RequestId | None:
+    """The id at the start of a message too large or deep to read, so that its call can fail at once."""
+    try:
+        start = from_json(data[:160], allow_partial=True)
+    except ValueError:
+        return None
+    # The last member may have been cut short.
+    return id_of(start) if type(start) is dict and list(start)[-1:] != ["id"] else None
+
+
+def request(id: RequestId | None, method: str, params: Wire | None) -> Wire:
+    """A request or, with no id, a notification."""
+    message: Wire = {"jsonrpc": "2.0"} if id is None else {"jsonrpc": "2.0", "id": id}
+    message["method"] = method
+    if params:
+        message["params"] = params
+    return message
+
+
+def response(id: RequestId, result: Any) -> Wire:
+    return {"jsonrpc": "2.0", "id": id, "result": result}
+
+
+def error_response(id: RequestId | None, error: ProtocolError) -> Wire:
+    # MCP leaves out an id that could not be read, where plain JSON-RPC writes null.
+    known = {} if id is None else {"id": id}
+    return {"jsonrpc": "2.0", **known, "error": error.to_wire()}
+
+
+def location(path: Iterable[str | int]) -> str:
+    """A place in a value, such as `items[2].price`."""
+    text = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return text.removeprefix(".") or "the value"
+
+
+def describe(error: ValidationError, most: int = 5) -> str:
+    """A validation error on one line. It names places and leaves out the values, which may be secret."""
+    faults = error.errors(include_url=False, include_context=False, include_input=False)
+    text = "; ".join(f"{location(fault['loc'])}: {fault['msg']}" for fault in faults[:most])
+    return text if len(faults) <= most else f"{text}; and {len(faults) - most} more"

@@ -1,0 +1,170 @@
+"""One message a line over file descriptors: both ends of the stdio transport."""
+
+import os
+import stat
+import sys
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio
+import anyio.to_thread
+
+from mcploom.concurrency import Background, Signal
+from mcploom.errors import TransportError
+
+_CHUNK = 64 * 1024
+_HIGH_WATER = 1024 * 1024
+
+
+def can_wait_on(fd: int) -> bool:
+    """Whether the event loop can watch `fd`. Windows pipes, files and terminals need a thread."""
+    mode = os.fstat(fd).st_mode
+    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+@dataclass(frozen=True, slots=True)
+class Overflow:
+    """Stands for a line that passed the size limit. The rest of that line is skipped."""
+
+    head: bytes
+
+
+class LineReader:
+    """Reads lines from a descriptor, which stays the caller's to close."""
+
+    def __init__(self, fd: int, limit: int) -> None:
+        self._fd = fd
+        self._limit = limit
+        self._waitable = can_wait_on(fd)
+        # Its own, so that busy handlers cannot take the reader's thread.
+        self._thread = anyio.CapacityLimiter(1)
+        self._parts: list[bytes] = []
+        self._size = 0
+        self._skipping = False
+        self._ended = False
+
+    async def read(self) -> list[bytes | Overflow]:
+        """The next lines that are not blank, or none at the end of the input."""
+        lines: list[bytes | Overflow] = []
+        while not lines and not self._ended:
+            chunk = await self._read_chunk()
+            self._ended = not chunk
+            self._split(chunk or b"\n", lines)
+        return lines
+
+    async def _read_chunk(self) -> bytes:
+        try:
+            if not self._waitable:
+                return await anyio.to_thread.run_sync(
+                    os.read, self._fd, _CHUNK, abandon_on_cancel=True, limiter=self._thread
+                )
+            while True:
+                await anyio.wait_readable(self._fd)
+                with suppress(BlockingIOError):
+                    return os.read(self._fd, _CHUNK)
+        except (OSError, anyio.ClosedResourceError):
+            return b""
+
+    def _split(self, chunk: bytes, lines: list[bytes | Overflow]) -> None:
+        start = 0
+        while start < len(chunk):
+            end = chunk.find(b"\n", start)
+            if not self._skipping:
+                self._parts.append(chunk[start:] if end < 0 else chunk[start:end])
+                self._size += len(self._parts[-1])
+                if self._size > self._limit:
+                    lines.append(Overflow(self._parts[0][:256]))
+                    self._parts.clear()
+                    self._skipping = True
+            if end < 0:
+                return
+            line = b"".join(self._parts)
+            if line and not line.isspace():
+                lines.append(line)
+            self._parts.clear()
+            self._size = 0
+            self._skipping = False
+            start = end + 1
+
+
+class LineWriter:
+    """Writes lines to a descriptor, whole and in order, even when a sender is cancelled."""
+
+    def __init__(self, fd: int) -> None:
+        self._fd = fd
+        self._waitable = can_wait_on(fd)
+        if self._waitable:
+            os.set_blocking(fd, False)
+        self._thread = anyio.CapacityLimiter(1)
+        self._queue: deque[memoryview] = deque()
+        self._flusher = Background()
+        self._drained = Signal()
+        self._broken = False
+        self.backlog = 0
+        """Bytes that the peer has yet to take."""
+
+    def write(self, message: bytes) -> None:
+        """Writes what the pipe takes now and queues the rest. Raises `TransportError` if it is closed."""
+        if self._broken:
+            raise TransportError("The pipe to the peer is closed")
+        line = message + b"\n"
+        written = 0
+        if self._waitable and not self._queue:
+            try:
+                written = os.write(self._fd, line)
+            except BlockingIOError:
+                pass
+            except OSError as error:
+                self._broken = True
+                raise TransportError("The pipe to the peer is closed") from error
+        if written < len(line):
+            self.backlog += len(line) - written
+            self._queue.append(memoryview(line)[written:])
+            if len(self._queue) == 1:
+                self._flusher.spawn(self._flush)
+
+    async def send(self, message: bytes) -> None:
+        """`write`, then waits while the peer is far behind."""
+        self.write(message)
+        if self.backlog > _HIGH_WATER:
+            await self.drain(_HIGH_WATER)
+
+    async def drain(self, down_to: int = 0) -> None:
+        while self.backlog > down_to:
+            await self._drained.wait()
+
+    async def _flush(self) -> None:
+        try:
+            while self._queue:
+                written = await self._write_some(self._queue[0])
+                self.backlog -= written
+                self._queue[0] = self._queue[0][written:]
+                if not self._queue[0]:
+                    self._queue.popleft()
+                    self._drained.notify()
+        except (OSError, anyio.ClosedResourceError):
+            self._abandon()
+
+    async def _write_some(self, data: memoryview) -> int:
+        if not self._waitable:
+            return await anyio.to_thread.run_sync(
+                os.write, self._fd, data, abandon_on_cancel=True, limiter=self._thread
+            )
+        while True:
+            try:
+                return os.write(self._fd, data)
+            except BlockingIOError:
+                await anyio.wait_writable(self._fd)
+
+    def _abandon(self) -> None:
+        self._broken = True
+        self._queue.clear()
+        self.backlog = 0
+        self._drained.notify()
+
+    async def aclose(self) -> None:
+        """Drops what is unsent and stops using the descriptor, which stays the caller's to close."""
+        self._broken = True
+        await self._flusher.aclose()
+        self._abandon()
