@@ -20,7 +20,9 @@ from mcploom_protocol.errors import (
 
 __all__ = [
     "AuthError",
+    "CallDeniedError",
     "CallTimeoutError",
+    "ConfigError",
     "DefinitionError",
     "HTTPStatusError",
     "HeaderMismatchError",
@@ -57,6 +59,10 @@ class InputDeclinedError(ToolError):
     """The user declined or dismissed a question that the call cannot do without."""
 
 
+class CallDeniedError(ToolError):
+    """A host's `approve` callback refused a call, which was not sent."""
+
+
 class ResourceNotFoundError(InvalidParamsError):
     """No resource has this URI. Each revision gets the error code that it specifies."""
 
@@ -87,6 +93,10 @@ class InsufficientScopeError(ProtocolError):
 
 class DefinitionError(MCPError, TypeError):
     """A tool, resource, prompt or setting cannot be served as it is written."""
+
+
+class ConfigError(MCPError, ValueError):
+    """A host's config, or one server's entry in it, cannot be used."""
 
 
 class SchemaError(MCPError, ValueError):
