@@ -44,6 +44,7 @@ __all__ = [
     "ResourceNotFoundError",
     "SchemaError",
     "ServerExitedError",
+    "TaskCancelledError",
     "ToolError",
     "TransportError",
     "URLElicitationRequiredError",
@@ -134,6 +135,10 @@ class ServerExitedError(TransportError):
 
 class CallTimeoutError(MCPError, TimeoutError):
     """A call passed its deadline, and was cancelled."""
+
+
+class TaskCancelledError(MCPError):
+    """A task that was waited for ended as cancelled."""
 
 
 class InvalidResponseError(MCPError):

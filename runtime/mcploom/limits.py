@@ -13,6 +13,10 @@ class Limits:
     """The deepest nesting in a message. The JSON parser itself stops at about 200."""
     max_input_rounds: int = 32
     """How often one call may come back for the user's input."""
+    max_pages: int = 10_000
+    """The pages of one list that a client follows."""
+    max_cache_size: int = 64 * 1024 * 1024
+    """The results that a client keeps."""
     max_in_flight: int = 10_000
     """Calls that a server runs at once."""
     max_threads: int = 64
