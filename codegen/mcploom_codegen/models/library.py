@@ -1,0 +1,226 @@
+"""Finding models and their overlays: the embedded ones, a project's own, and those of a generated package."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from mcploom_codegen.assets import asset_folder, checkout
+from mcploom_codegen.errors import InputError
+from mcploom_codegen.pipeline.shapes import Types
+
+from .derive import derive
+from .model import FORMAT_KEY, Model, Source, extension_module, is_model
+from .overlays import Overlay, lay_over
+
+UNDATED = "9999-12-31"
+"""The name of a revision whose date is not known, which makes it the newest."""
+
+MAX_SCHEMA_SIZE = 8 * 2**20
+
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_EXTENSION = re.compile(r"[A-Za-z]([A-Za-z0-9.-]*[A-Za-z0-9])?/[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
+
+
+class Library:
+    """The models and overlays of some `schema/` folders. A later folder wins."""
+
+    def __init__(self, folders: Iterable[Path] | None = None) -> None:
+        self._models: dict[str, Model] = {}
+        self._overlays: dict[str, Overlay] = {}
+        for folder in [asset_folder("schema")] if folders is None else folders:
+            for path in (*sorted(folder.glob("*.json")), *sorted(folder.glob("extensions/*.json"))):
+                # A project's schema/ may hold other files too.
+                if self.is_model_file(path):
+                    self.add(Model.from_json(_parse(read_bytes(path), str(path)), str(path)))
+            for path in sorted(folder.glob("overlays/**/*.toml")):
+                key = path.relative_to(folder / "overlays").with_suffix("").as_posix()
+                self._overlays[key] = Overlay.read(path)
+
+    @staticmethod
+    def is_model_file(path: Path) -> bool:
+        return FORMAT_KEY.encode() in read_bytes(path).replace(b"\0", b"")
+
+    def add(self, model: Model, overlay: Path | None = None) -> None:
+        for other in self._models.values():
+            if other.module == model.module and other.name != model.name:
+                raise InputError(f"{model.name} and {other.name} would both be generated as {model.module}")
+        self._models[model.name] = model
+        if overlay:
+            self._overlays[file_stem(model)] = Overlay.read(overlay)
+        self.__dict__.pop("revisions", None)
+
+    def derive(self, content: bytes, where: str, name: str, url: str | None = None) -> Model:
+        """The model of a schema file, for the revision or extension `name`. It is not added."""
+        document = _parse(content, where)
+        source = Source(url, hashlib.sha256(content).hexdigest())
+        published = (overlay.published for overlay in self._overlays.values() if overlay.published)
+        source.url = next((each.url for each in published if each.sha256 == source.sha256), url)
+        try:
+            return derive(document, name, source, core=() if is_revision(name) else self._saved("revision"))
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from error
+        except RecursionError as error:
+            raise InputError(f"{where} is nested too deeply") from error
+
+    def _saved(self, kind: str) -> list[Model]:
+        return [model for _, model in sorted(self._models.items()) if model.kind == kind]
+
+    @cached_property
+    def revisions(self) -> list[Model]:
+        """With their overlays applied, oldest first."""
+        return [self.complete(model) for model in self._saved("revision")]
+
+    def extensions(self, core: Types) -> list[Model]:
+        return [self.complete(model, core) for model in self._saved("extension")]
+
+    def complete(self, model: Model, core: Types | None = None) -> Model:
+        """`model` with the overlays that apply to it."""
+        own = self.own_overlay(model)
+        inherited = [overlay for overlay in self.overlays_of(model) if overlay is not own]
+        if model.kind == "extension":
+            inherited = [Overlay(defaults=self.common.defaults)]
+            core = core or self.revisions[-1].types
+            if missing := [name for name in model.core if name not in core]:
+                raise InputError(f"{model.name} uses {missing[0]}, which none of these revisions has")
+        elif own and own.published and own.published.sha256 != model.source.sha256:
+            # Another state of the schema than the one that the overlay was written for.
+            return lay_over(model, [*inherited, own], None, {})
+        if own:
+            own.check([model] if model.kind == "revision" else [model, *self._saved("revision")])
+        return lay_over(model, inherited, own, core or {})
+
+    @property
+    def common(self) -> Overlay:
+        return self._overlays.get("common") or Overlay()
+
+    def own_overlay(self, model: Model) -> Overlay | None:
+        return self._overlays.get(file_stem(model))
+
+    def overlays_of(self, model: Model) -> list[Overlay]:
+        """The common overlay, those of earlier revisions, then its own."""
+        if model.kind == "extension":
+            return [self.common, self.own_overlay(model) or Overlay()]
+        dated = sorted(key for key in self._overlays if is_revision(key) and key <= model.name)
+        return [self.common, *(self._overlays[key] for key in dated)]
+
+    def reference(self, model: Model) -> str | None:
+        """The page of the specification that lists its methods."""
+        own = self.own_overlay(model)
+        return own.published.reference if own and own.published else None
+
+    def check_overlays(self) -> None:
+        stems = {"common", *map(file_stem, self._models.values())}
+        for key, overlay in self._overlays.items():
+            if key not in stems:
+                raise InputError(f"{overlay.file} matches no model")
+        self.common.check(self.revisions)
+
+    def known_name(self, content: bytes, where: str) -> str | None:
+        """The revision that a file is: by its hash, or by the last date in its path or URL."""
+        digest = hashlib.sha256(content).hexdigest()
+        same = (model.name for model in self._saved("revision") if model.source.sha256 == digest)
+        in_path = reversed(_DATE.findall("/".join(where.replace("\\", "/").split("/")[-2:])))
+        return next(same, None) or next(filter(is_revision, in_path), None)
+
+    def name_for(self, content: bytes, where: str, revision: str | None, extension: str | None) -> str:
+        """What a schema is to be called, given the options of the command line."""
+        if revision and extension:
+            raise InputError("a schema is a revision or an extension: give --revision or --extension")
+        if extension is not None:
+            if not is_extension(extension):
+                raise InputError(
+                    f"--extension takes an identifier such as com.example/notes, not {extension!r}"
+                )
+            return extension
+        name = revision or self.known_name(content, where)
+        if name is None:
+            _parse(content, where)
+            raise InputError(f"say what {where} is, with --revision YYYY-MM-DD or --extension ID")
+        if not is_revision(name):
+            raise InputError(f"--revision takes a date such as 2027-03-01, not {name!r}")
+        return name
+
+
+def project_folder() -> Path:
+    """Where new models go: the checkout's `schema/` when run inside it, else `./schema`."""
+    root = checkout()
+    return root / "schema" if root and root in Path.cwd().parents else Path("schema")
+
+
+def project_library() -> Library:
+    """The embedded models, and the project's own."""
+    return Library(dict.fromkeys([asset_folder("schema"), project_folder().resolve()]))
+
+
+def is_revision(name: str) -> bool:
+    try:
+        return bool(_DATE.fullmatch(name) and date.fromisoformat(name))
+    except ValueError:
+        return False
+
+
+def is_extension(name: str) -> bool:
+    return bool(_EXTENSION.fullmatch(name))
+
+
+def file_stem(model: Model) -> str:
+    """Where its model is under `schema/`, and its overlay under `schema/overlays/`."""
+    return model.name if model.kind == "revision" else f"extensions/{extension_module(model.name)}"
+
+
+def load_model(source: str | Path) -> Model:
+    """A revision with its overlays applied, from its name, a schema or model file, or a generated package.
+
+    A package stands for its newest revision, and a revision's subpackage for that one.
+    """
+    path = Path(source)
+    if path.is_dir():
+        return load_package(path)[-1]
+    library = Library()
+    if isinstance(source, str) and is_revision(source) and not path.exists():
+        known = {model.name: model for model in library.revisions}
+        if source not in known:
+            raise InputError(f"there is no model of revision {source}; there are {', '.join(known)}")
+        return known[source]
+    content = read_bytes(path)
+    data = _parse(content, str(path))
+    if is_model(data):
+        model = Model.from_json(data, str(path))
+        return model if "generated" in data else library.complete(model)
+    name = library.known_name(content, str(path)) or UNDATED
+    return library.complete(replace(library.derive(content, str(path), name), descriptions={}))
+
+
+def load_package(folder: Path) -> list[Model]:
+    """The revisions of a generated package, oldest first. `folder` may be its parent or a subpackage."""
+    patterns = ("model.json", "v*/model.json", "*/v*/model.json")
+    paths = next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), None)
+    if paths is None:
+        raise InputError(f"{folder} is not a package made by `mcploom generate`")
+    if len({path.parent.parent for path in paths}) > 1:
+        raise InputError(f"{folder} holds several generated packages; name one of them")
+    return [load_model(path) for path in paths]
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _parse(content: bytes, where: str) -> Any:
+    if len(content) > MAX_SCHEMA_SIZE:
+        raise InputError(f"{where} is larger than {MAX_SCHEMA_SIZE // 2**20} MiB, the limit for a schema")
+    try:
+        return json.loads(content)
+    except ValueError as error:
+        raise InputError(f"{where} is not JSON: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{where} is nested too deeply") from error

@@ -1,0 +1,281 @@
+"""Pydantic classes for types in normal form.
+
+datamodel-code-generator writes the declarations. It costs about a millisecond a field and most fields recur,
+within a schema and between revisions, so it is given each distinct field once; libcst then reads them back.
+"""
+
+import json
+import warnings
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import libcst as cst
+from datamodel_code_generator import DataModelType, InputFileType, LiteralType, PythonVersion, generate
+
+from . import shapes
+from .names import pascal_case, python_names
+from .shapes import Schema, Types, is_object, name_of
+
+_READ_ONLY = {"list": "Sequence", "dict": "Mapping"}
+
+
+@dataclass
+class Field:
+    key: str
+    """The name on the wire."""
+    name: str
+    required: bool
+    """Whether a caller has to give it."""
+    nullable: bool
+    """Whether null is a legal value, and so differs from absence."""
+    doc: str
+    hint: str = ""
+    """The type of its values, without the `None` that stands for absence."""
+    argument_hint: str = ""
+    """The same for a parameter, which takes any sequence or mapping."""
+    declaration: str = ""
+    """The line of the class body."""
+
+
+@dataclass
+class Definition:
+    """A class, or an alias with the single field `value`."""
+
+    name: str
+    doc: str
+    fields: list[Field]
+    is_class: bool
+    is_recursive: bool = False
+
+    @property
+    def optional_nulls(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.fields if each.nullable and not each.required)
+
+
+@dataclass
+class Module:
+    """What `templates/bindings/_classes.jinja` needs to write some types."""
+
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    """In an order that Python can run."""
+    has_cycles: bool = False
+    tags: dict[str, str] = field(default_factory=dict)
+    """Generic aliases that mark a union as tagged, with the field that holds the tag."""
+
+
+class ClassWriter:
+    """Call `add` for each module, then `write` once: it fills in their hints and declarations."""
+
+    def __init__(self) -> None:
+        self._wanted: dict[str, list[Field]] = {}
+        self._markers: dict[str, tuple[str, str]] = {}
+
+    def add(self, types: Types, docs: Mapping[str, str], imported: Types | None = None) -> Module:
+        """`docs` is by subject, `Type` or `Type.key`. `imported` are types that another module defines."""
+        known = ChainMap(dict(types), dict(imported or {}))
+        module = Module()
+        for name in _definition_order(types):
+            schema = types[name]
+            is_class = is_object(schema)
+            ahead = {used for used in shapes.references(schema) if used in types} - module.definitions.keys()
+            module.has_cycles |= bool(ahead)
+            if is_class:
+                fields = self._fields(name, known, docs, module)
+            else:
+                value = Field("value", "value", True, shapes.accepts_null(schema, known), "")
+                fields = [self._want(value, _plain(schema, known, None))]
+            is_recursive = bool(ahead) and not is_class
+            module.definitions[name] = Definition(name, docs.get(name, ""), fields, is_class, is_recursive)
+        return module
+
+    def _fields(self, name: str, types: Types, docs: Mapping[str, str], module: Module) -> list[Field]:
+        def tagged(schema: Schema) -> Schema | None:
+            members = shapes.alternatives(schema, types)
+            tag = shapes.tag_of([shapes.resolve(member, types) for member in members])
+            if tag is None:
+                return None
+            first = name_of(members[0]) or ""
+            marker = f"By{pascal_case(tag)}"
+            attribute = python_names(types[first]["properties"])[tag]
+            if marker in types or module.tags.setdefault(marker, attribute) != attribute:
+                return None
+            listed = " | ".join(str(name_of(member)) for member in schema.get("anyOf", [schema]))
+            placeholder = f"Tagged_{marker}_{listed.replace(' | ', '_or_')}"
+            self._markers[placeholder] = (marker, listed)
+            return _named(placeholder)
+
+        schema = types[name]
+        fields = []
+        for key, attribute in python_names(schema["properties"]).items():
+            value, required = schema["properties"][key], key in schema["required"]
+            plain = _plain(value, types, tagged) | _bounds(value)
+            if not required:
+                plain["optional"] = True
+            elif "const" in value or "fallback" in value:
+                plain["default"] = value.get("const", value.get("fallback"))
+            must_give = required and "default" not in plain
+            nullable = shapes.accepts_null(value, types)
+            entry = Field(key, attribute, must_give, nullable, docs.get(f"{name}.{key}", ""))
+            fields.append(self._want(entry, plain))
+        # Tags first, then what must be given, and metadata last.
+        constants = shapes.constants_of(schema)
+        return sorted(fields, key=lambda f: (f.key == "_meta", f.key not in constants, not f.required))
+
+    def _want(self, entry: Field, plain: Schema) -> Field:
+        self._wanted.setdefault(json.dumps([entry.key, entry.name, plain]), []).append(entry)
+        return entry
+
+    def write(self) -> None:
+        batches: list[dict[str, tuple[str, Schema, list[Field]]]] = []
+        for text, entries in self._wanted.items():
+            key, name, plain = json.loads(text)
+            # A class can hold a key and a name once each.
+            batch = next((b for b in batches if name not in b and all(key != k for k, *_ in b.values())), {})
+            if not batch:
+                batches.append(batch)
+            batch[name] = (key, plain, entries)
+        self._wanted = {}
+        source = cst.parse_module(_run_generator(batches) if batches else "")
+        for statement in source.body:
+            if isinstance(statement, cst.ClassDef):
+                batch = batches[int(statement.name.value.removeprefix("Batch"))]
+                for line in statement.body.body:
+                    assert isinstance(line, cst.SimpleStatementLine)
+                    if isinstance(line.body[0], cst.AnnAssign):
+                        self._read_back(line.body[0], batch, source)
+
+    def _read_back(
+        self, line: cst.AnnAssign, batch: Mapping[str, tuple[str, Schema, list[Field]]], source: cst.Module
+    ) -> None:
+        _, _, entries = batch[cst.ensure_type(line.target, cst.Name).value]
+        if entries[0].key == entries[0].name:
+            line = line.with_deep_changes(line.annotation, annotation=_unaliased(line.annotation.annotation))
+        hint = _unannotated(line.annotation.annotation)
+        if isinstance(hint, cst.BinaryOperation) and _is_name(hint.right, "None") and not entries[0].nullable:
+            hint = hint.left
+        declaration = source.code_for_node(line.visit(_Tidy(self._markers, keep_markers=True)))  # type: ignore[arg-type]
+        hint_text = source.code_for_node(hint.visit(_Tidy(self._markers, keep_markers=False)))  # type: ignore[arg-type]
+        argument_hint = hint_text
+        if isinstance(hint, cst.Subscript) and isinstance(hint.value, cst.Name):
+            container = hint.value.value
+            argument_hint = _READ_ONLY.get(container, container) + hint_text.removeprefix(container)
+        for entry in entries:
+            entry.declaration, entry.hint, entry.argument_hint = declaration, hint_text, argument_hint
+
+
+class _Tidy(cst.CSTTransformer):
+    """Spells out tagged unions, which the generator knows by placeholder, and shortens `Any | None`."""
+
+    def __init__(self, markers: Mapping[str, tuple[str, str]], *, keep_markers: bool) -> None:
+        self.markers = markers
+        self.keep_markers = keep_markers
+
+    def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
+        if updated_node.value not in self.markers:
+            return updated_node
+        marker, members = self.markers[updated_node.value]
+        return cst.parse_expression(f"{marker}[{members}]" if self.keep_markers else members)
+
+    def leave_BinaryOperation(
+        self, original_node: cst.BinaryOperation, updated_node: cst.BinaryOperation
+    ) -> cst.BaseExpression:
+        return updated_node.left if _is_name(updated_node.left, "Any") else updated_node
+
+
+def _is_name(node: cst.CSTNode, name: str) -> bool:
+    return isinstance(node, cst.Name) and node.value == name
+
+
+def _unannotated(hint: cst.BaseExpression) -> cst.BaseExpression:
+    if isinstance(hint, cst.Subscript) and _is_name(hint.value, "Annotated"):
+        return cst.ensure_type(hint.slice[0].slice, cst.Index).value
+    return hint
+
+
+def _unaliased(hint: cst.BaseExpression) -> cst.BaseExpression:
+    """Without the `alias=` that the generator writes even where it repeats the field's name."""
+    if not (isinstance(hint, cst.Subscript) and _is_name(hint.value, "Annotated")):
+        return hint
+    call = cst.ensure_type(cst.ensure_type(hint.slice[-1].slice, cst.Index).value, cst.Call)
+    rest = [
+        argument for argument in call.args if not (argument.keyword and argument.keyword.value == "alias")
+    ]
+    return hint.with_deep_changes(call, args=rest) if rest else _unannotated(hint)
+
+
+def _run_generator(batches: list[dict[str, tuple[str, Schema, list[Field]]]]) -> str:
+    definitions = {}
+    aliases: dict[str, str] = {}
+    for index, batch in enumerate(batches):
+        definitions[f"Batch{index}"] = {
+            "type": "object",
+            "properties": {key: shapes.without(plain, "optional") for key, plain, _ in batch.values()},
+            "required": [key for key, plain, _ in batch.values() if "optional" not in plain],
+        }
+        aliases |= {f"Batch{index}.{key}": name for name, (key, *_) in batch.items()}
+    with warnings.catch_warnings(action="ignore"):
+        source = generate(
+            {"$defs": definitions},
+            input_file_type=InputFileType.JsonSchema,
+            output_model_type=DataModelType.PydanticV2BaseModel,
+            target_python_version=PythonVersion.PY_311,
+            aliases=aliases,
+            apply_default_values_for_required_fields=True,
+            enum_field_as_literal=LiteralType.All,
+            field_constraints=True,
+            formatters=[],
+            skip_root_model=True,
+            strict_nullable=True,
+            use_annotated=True,
+            use_x_python_type_as_written=True,
+        )
+    assert isinstance(source, str)
+    return source
+
+
+def _named(name: str) -> Schema:
+    return {"type": "string", "customTypePath": f"generated.{name}"}
+
+
+def _plain(schema: Schema, types: Types, tagged: Any) -> Schema:
+    """What the generator is told: structure alone, so that nothing in a schema can steer it."""
+    if "$ref" in schema or "anyOf" in schema:
+        marked: Schema | None = tagged(schema) if tagged else None
+        if marked or "$ref" in schema:
+            return marked or _named(str(name_of(schema)))
+        kinds = {member.get("type") for member in schema["anyOf"] if not shapes.values_of(member)}
+        members = (m for m in schema["anyOf"] if m.get("type") != "integer" or "number" not in kinds)
+        return {"anyOf": [_plain(member, types, tagged) for member in members]}
+    match schema.get("type"):
+        case None:
+            return {}
+        case "number":  # A float alone would turn 1 into 1.0, and round large integers.
+            return {"type": "number", "x-python-type": "int | float"}
+        case "array":
+            return {"type": "array", "items": _plain(schema["items"], types, tagged)}
+        case "object":
+            values = _plain(schema["additionalProperties"], types, tagged)
+            return {"type": "object", "additionalProperties": values}
+        case "null":
+            return {"type": "string", "x-python-type": "None"}
+    return {key: schema[key] for key in ("type", "const", "enum") if key in schema}
+
+
+def _bounds(schema: Schema) -> Schema:
+    return {key: schema[key] for key in shapes.BOUNDS if key in schema}
+
+
+def _definition_order(types: Types) -> Iterable[str]:
+    """Each type after those that it uses. In a cycle, aliases wait for the classes that they name."""
+    placed: dict[str, None] = {}
+    waiting: list[str] = []
+    for name in shapes.reachable(sorted(types), types):
+        waiting.append(name)
+        for each in list(waiting):
+            used = (used for used in shapes.references(types[each]) if used in types)
+            if is_object(types[each]) or all(used in placed for used in used):
+                placed[each] = None
+                waiting.remove(each)
+    return [*placed, *waiting]
