@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 _TOKEN = re.compile(
-    r'(?P<comment>//[^\n]*|/\*.*?\*/)|"(?:[^"\\]++|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+', re.DOTALL
+    r'(?P<comment>//[^\r\n]*|/\*.*?\*/)|"(?:[^"\\]++|\\.)*+"|[{}\[\],:]|[^\s{}\[\],:"/]+', re.DOTALL
 )
 
 

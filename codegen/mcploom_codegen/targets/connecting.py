@@ -115,7 +115,7 @@ def fetch_contract(
     env: Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
 ) -> "Contract":
-    """The contract of any TARGET, or of a server in this process. It may be called inside a running event loop."""
+    """The contract of any TARGET, or of a server in this process. It also works inside an event loop."""
     from mcploom_codegen.contracts import Contract
 
     if isinstance(target, str) and isinstance(parsed := parse_target(target), ContractTarget):

@@ -1,7 +1,6 @@
 """Content blocks and resource contents, as text for a terminal or as the bytes that they stand for."""
 
 import base64
-import binascii
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,8 +26,8 @@ def _as_bytes(block: Wire) -> bytes:
     if "text" in block:
         return str(block["text"]).encode()
     try:
-        return base64.b64decode(block.get("data", block.get("blob")))
-    except (binascii.Error, ValueError) as error:
+        return base64.b64decode(block["data" if "data" in block else "blob"])
+    except ValueError as error:
         raise click.ClickException(f"The server sent data that is not Base64: {error}") from None
 
 

@@ -136,6 +136,8 @@ class Config:
     def _text(self, value: Any, where: str, unexpanded: Container[str] = ()) -> str:
         if isinstance(value, bool):
             return json.dumps(value)
+        if isinstance(value, Decimal) and -100 < value.adjusted() < 0:
+            return f"{value:f}"  # As it was typed, not as 1E-7.
         if not isinstance(value, str | int | float | Decimal | os.PathLike):
             raise ConfigError(f'"{where}" must be a string')
         return _VARIABLE.sub(

@@ -248,7 +248,8 @@ class Host:
         self._require_open()
         if name not in self._registries[kind].items:
             # The notice of a new item may still be on its way.
-            if owners := [server for server in self.clients if name.startswith(f"{legal(server)}_")]:
+            owners = [server for server in self.clients if name.startswith(f"{legal(server)}_")]
+            if owners:
                 await self.refresh(*owners)
         return self._find(kind, name)
 

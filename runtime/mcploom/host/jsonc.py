@@ -36,6 +36,8 @@ def read(path: Path) -> tuple[str, str]:
         raise ConfigError(f"Cannot read {path}: {error.strerror}") from None
     except UnicodeError as error:
         raise ConfigError(f"Cannot read {path}: save it as UTF-8 ({error})") from None
+    except ValueError as error:
+        raise ConfigError(f"Cannot read {str(path)!r}: {error}") from None
 
 
 def parse(text: str, source: object) -> dict[str, Any]:
@@ -43,9 +45,12 @@ def parse(text: str, source: object) -> dict[str, Any]:
     decoder = _Decoder(
         parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS, number_mode=rapidjson.NM_DECIMAL
     )
+    text = text.replace("\r\n", "\n").replace("\r", "\n")  # Only that ends a comment for the parser.
     try:
         document = decoder(text)
     except (ValueError, RecursionError) as error:
+        if str(error) == f"Parse error at offset {len(text.encode())}: The document is empty.":
+            return {}  # As an editor leaves a new config, or one that is all commented out.
         raise ConfigError(f"Cannot parse {source}: {_by_line(str(error), text)}") from None
     if not isinstance(document, dict):
         raise ConfigError(f"Cannot parse {source}: it must hold a JSON object")
@@ -57,6 +62,9 @@ def _by_line(message: str, text: str) -> str:
     found = re.fullmatch(r"Parse error at offset (\d+): (.*)", message)
     if not found:
         return message
-    lines = text.encode()[: int(found[1])].decode(errors="ignore").split("\n")
-    hint = " Write each backslash twice." if "escape" in found[2] else ""
+    before = text.encode()[: int(found[1])].decode(errors="ignore")
+    lines, culprit = before.split("\n"), text[len(before) : len(before) + 1]
+    # A curly quote or a no-break space is hard to see.
+    hint = f" Found {culprit!r}." if culprit else " The file ends too soon."
+    hint += " Write each backslash twice." if "escape" in found[2] else ""
     return f"line {len(lines)}, column {len(lines[-1]) + 1}: {found[2]}{hint}"
