@@ -330,7 +330,7 @@ class _Lifter:
         if is_object(member) and (twin := self.by_shape.get(_shape(member))) not in (None, name):
             return ref(str(twin))
         if is_object(member) and len(objects) > 1:
-            name += _distinction(member, [other for other in objects if other is not member])
+            name += distinction(member, [other for other in objects if other is not member])
         return self.lift(member, name, key)
 
     def lift_object(self, schema: Schema, name: str, key: str) -> str:
@@ -386,7 +386,7 @@ def _child_name(parent: str, key: str) -> str:
     return parent + ("Object" if parent.endswith(word) else word)
 
 
-def _distinction(member: Schema, others: list[Schema]) -> str:
+def distinction(member: Schema, others: list[Schema]) -> str:
     """A word for what sets one object of a union apart: a tag's value, else a field of its own."""
     for key, value in shapes.constants_of(member).items():
         if all(shapes.constants_of(other).get(key) != value for other in others):
