@@ -17,7 +17,7 @@ from mcploom_codegen.pipeline.shapes import Schema, Types
 from . import docs
 from .merge import merge
 from .methods import MethodView, add_signature, method_names, table_row
-from .projection import project
+from .projection import project, warnings_of
 from .tailor import BASE_TYPES, attach, tailored, use_plain_dicts
 
 _SUPPORT = ("_base.py", "_bridges.py", "_steps.py", "table.py")
@@ -132,25 +132,17 @@ class _Package:
             yield from self.modules(part)
         for part in self.extensions:
             yield f"{part.folder}__init__.py", self.render("extension", part, methods=self.views(part))
-        gaps: dict[tuple[str, str], list[str]] = {}
+        rules = rules_of(self.library.overlays_of(self.models[-1]))
+        rules.kept += self.attached
+        projections = {model.name: project(self.merged, model, rules) for model in self.models}
+        reviewed = [model.name for model in self.models if self.library.is_published(model)]
+        self.warnings += warnings_of(projections, rules, reviewed)
         for part, model in zip(self.revisions, self.models, strict=True):
-            rules = rules_of(self.library.overlays_of(self.models[-1]))
-            rules.kept += self.attached
-            projection = project(self.merged, model, rules)
-            for subject, reason in projection.gaps.items():
-                if subject not in rules.known_gaps:
-                    gaps.setdefault((subject, reason), []).append(model.name)
-            facts = self.facts(model)
-            yield (
-                f"{part.folder}__init__.py",
-                self.render("revision", part, methods=self.views(part), facts=facts),
-            )
+            table = self.render("revision", part, methods=self.views(part), facts=self.facts(model))
+            yield f"{part.folder}__init__.py", table
+            projection = projections[model.name]
             yield f"{part.folder}projection.py", self.render("projection", part, projection=projection)
             yield f"{part.folder}model.json", model.to_text(depth=2, generated=f"{MARK}. Do not edit.")
-        self.warnings += [
-            f"{subject} cannot always be sent, and then raises ProjectionError: {', '.join(names)} {reason}"
-            for (subject, reason), names in gaps.items()
-        ]
 
     def render(self, template: str, part: _Part, /, **context: Any) -> str:
         model = part.model

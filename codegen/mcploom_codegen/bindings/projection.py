@@ -5,6 +5,7 @@ A step is Python source that calls the parts in the generated `_steps.py`.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from mcploom_codegen.models import Model
 from mcploom_codegen.models.derive import INPUT_REQUIRED
@@ -32,12 +33,38 @@ class Projection:
     params: dict[str, str] = field(default_factory=dict)
     results: dict[str, str] = field(default_factory=dict)
     unknown_result: str = KEEP
-    gaps: dict[str, str] = field(default_factory=dict)
-    """By subject: why some values of the merged type cannot be sent."""
+    gaps: set[tuple[str, str]] = field(default_factory=set)
+    """Subjects of which some values cannot be sent, with the reason."""
+    dropped: set[str] = field(default_factory=set)
+    """The fields that are left out."""
 
 
 def project(merged: Merged, revision: Model, rules: ProjectionRules) -> Projection:
     return _Projector(merged, revision, rules).run()
+
+
+def warnings_of(
+    projections: Mapping[str, Projection], rules: ProjectionRules, reviewed: list[str]
+) -> list[str]:
+    """What cannot be bridged, except as overlays acknowledge. `projections` is by revision, oldest first."""
+    gaps: dict[tuple[str, str], list[str]] = {}
+    for name, projection in projections.items():
+        for subject, reason in sorted(projection.gaps):
+            if reason not in rules.known_gaps.get(subject, ()):
+                gaps.setdefault((subject, reason), []).append(name)
+    warnings = [
+        f"{subject} {reason} in {', '.join(names)}, so some messages will raise ProjectionError there"
+        for (subject, reason), names in gaps.items()
+    ]
+    for before, name in pairwise(projections):
+        # A field that went away may have been renamed, which only a person can tell.
+        removed = sorted(projections[name].dropped - projections[before].dropped)
+        if removed and name not in reviewed:
+            warnings.append(
+                f"{name} no longer has {', '.join(removed)}, which is left out when sent; "
+                "an overlay's `essential` makes that an error"
+            )
+    return warnings
 
 
 class _Projector:
@@ -73,7 +100,7 @@ class _Projector:
         return projection
 
     def gap(self, subject: str, reason: str) -> None:
-        self.projection.gaps.setdefault(subject, reason)
+        self.projection.gaps.add((subject, reason))
 
     def refuse(self, subject: str, what: str) -> str:
         self.gap(subject, f"takes no {what}")
@@ -205,6 +232,7 @@ class _Projector:
         ours, theirs = self.ours[name]["properties"], self.theirs[target]["properties"]
         absent = [key for key in ours if key not in theirs and f"{name}.{key}" not in self.rules.kept]
         essential = [key for key in absent if f"{name}.{key}" in self.rules.essential]
+        self.projection.dropped.update(f"{name}.{key}" for key in absent if key not in essential)
         hooks = {
             key: f"bridges.{hook}"
             for key in absent
@@ -244,7 +272,7 @@ class _Projector:
                 fills[key] = value
             else:
                 needed.append(key)
-                self.gap(f"{name}.{key}" if ours else name, "requires it" if ours else f"requires {key}")
+                self.gap(f"{name}.{key}" if ours else name, "is required" if ours else f"requires {key}")
         return fills, needed
 
     def filler(self, subject: str, ours: Schema, theirs: Schema) -> str | None:

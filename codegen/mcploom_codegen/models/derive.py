@@ -1,5 +1,6 @@
 """From an official schema to a model: normalised types, and the method table that they imply."""
 
+import json
 from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import shapes
 from mcploom_codegen.pipeline.names import unique
-from mcploom_codegen.pipeline.normalise import Normaliser
+from mcploom_codegen.pipeline.normalise import Normaliser, paths_in
 from mcploom_codegen.pipeline.shapes import Schema, Types, is_object, name_of, ref
 
 from .model import Method, Model, Side, Source
@@ -30,6 +31,8 @@ def derive(document: Any, name: str, source: Source, *, core: Sequence[Model] = 
     )
     if section is None or not isinstance(document[section], dict):
         raise InputError("it is not an MCP schema: it has no $defs or definitions")
+    if core:
+        document = {**document, section: _with_core_types(document[section], section, core[-1])}
     normaliser = Normaliser(strict=True)
     normaliser.add_definitions(document, section)
     types = normaliser.types
@@ -50,6 +53,19 @@ def derive(document: Any, name: str, source: Source, *, core: Sequence[Model] = 
     model.deprecated = sorted(each for each in normaliser.deprecated if each.partition(".")[0] in types)
     model.descriptions = normaliser.descriptions
     return model
+
+
+def _with_core_types(definitions: dict[str, Any], section: str, core: Model) -> dict[str, Any]:
+    """An extension may refer to a core type by name, without repeating its definition."""
+    pending = [definitions]
+    complete = dict(definitions)
+    for node in pending:  # Grows while it is read.
+        for path in paths_in(node):
+            if len(path) > 1 and path[0] == section and path[1] not in complete and path[1] in core.types:
+                text = json.dumps(core.types[path[1]]).replace('"#/$defs/', f'"#/{section}/')
+                complete[path[1]] = json.loads(text)
+                pending.append(complete[path[1]])
+    return complete
 
 
 def _copies(types: Types, core: Sequence[Model]) -> set[str]:

@@ -62,22 +62,23 @@ class Library:
         published = (overlay.published for overlay in self._overlays.values() if overlay.published)
         source.url = next((each.url for each in published if each.sha256 == source.sha256), url)
         try:
-            return derive(document, name, source, core=() if is_revision(name) else self._saved("revision"))
+            return derive(document, name, source, core=() if is_revision(name) else self.saved("revision"))
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
         except RecursionError as error:
             raise InputError(f"{where} is nested too deeply") from error
 
-    def _saved(self, kind: str) -> list[Model]:
+    def saved(self, kind: str) -> list[Model]:
+        """Without their overlays."""
         return [model for _, model in sorted(self._models.items()) if model.kind == kind]
 
     @cached_property
     def revisions(self) -> list[Model]:
         """With their overlays applied, oldest first."""
-        return [self.complete(model) for model in self._saved("revision")]
+        return [self.complete(model) for model in self.saved("revision")]
 
     def extensions(self, core: Types) -> list[Model]:
-        return [self.complete(model, core) for model in self._saved("extension")]
+        return [self.complete(model, core) for model in self.saved("extension")]
 
     def complete(self, model: Model, core: Types | None = None) -> Model:
         """`model` with the overlays that apply to it."""
@@ -88,11 +89,11 @@ class Library:
             core = core or self.revisions[-1].types
             if missing := [name for name in model.core if name not in core]:
                 raise InputError(f"{model.name} uses {missing[0]}, which none of these revisions has")
-        elif own and own.published and own.published.sha256 != model.source.sha256:
+        elif own and own.published and not self.is_published(model):
             # Another state of the schema than the one that the overlay was written for.
             return lay_over(model, [*inherited, own], None, {})
         if own:
-            own.check([model] if model.kind == "revision" else [model, *self._saved("revision")])
+            own.check([model] if model.kind == "revision" else [model, *self.saved("revision")])
         return lay_over(model, inherited, own, core or {})
 
     @property
@@ -109,6 +110,11 @@ class Library:
         dated = sorted(key for key in self._overlays if is_revision(key) and key <= model.name)
         return [self.common, *(self._overlays[key] for key in dated)]
 
+    def is_published(self, model: Model) -> bool:
+        """Whether it is the very schema that an overlay was written for."""
+        own = self.own_overlay(model)
+        return bool(own and own.published and own.published.sha256 == model.source.sha256)
+
     def reference(self, model: Model) -> str | None:
         """The page of the specification that lists its methods."""
         own = self.own_overlay(model)
@@ -124,7 +130,7 @@ class Library:
     def known_name(self, content: bytes, where: str) -> str | None:
         """The revision that a file is: by its hash, or by the last date in its path or URL."""
         digest = hashlib.sha256(content).hexdigest()
-        same = (model.name for model in self._saved("revision") if model.source.sha256 == digest)
+        same = (model.name for model in self.saved("revision") if model.source.sha256 == digest)
         in_path = reversed(_DATE.findall("/".join(where.replace("\\", "/").split("/")[-2:])))
         return next(same, None) or next(filter(is_revision, in_path), None)
 

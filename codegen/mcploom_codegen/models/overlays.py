@@ -60,7 +60,7 @@ class ProjectionRules(_Table):
         str, Literal["as_text", "as_legacy_enum", "wrap_value", "input_schema", "output_schema"]
     ] = {}
     before_dropping: dict[str, Literal["structured_as_text"]] = {}
-    known_gaps: list[str] = []
+    known_gaps: dict[str, list[str]] = {}
 
 
 class Overlay(_Table):

@@ -96,10 +96,9 @@ class ClassWriter:
             tag = shapes.tag_of([shapes.resolve(member, types) for member in members])
             if tag is None:
                 return None
-            first = name_of(members[0]) or ""
             marker = f"By{pascal_case(tag)}"
-            attribute = python_names(types[first]["properties"])[tag]
-            if marker in types or module.tags.setdefault(marker, attribute) != attribute:
+            attribute, *others = {python_names(shapes.resolve(m, types)["properties"])[tag] for m in members}
+            if others or marker in types or module.tags.setdefault(marker, attribute) != attribute:
                 return None
             listed = " | ".join(str(name_of(member)) for member in schema.get("anyOf", [schema]))
             placeholder = f"Tagged_{marker}_{listed.replace(' | ', '_or_')}"
@@ -241,6 +240,8 @@ def _named(name: str) -> Schema:
 
 def _plain(schema: Schema, types: Types, tagged: Any) -> Schema:
     """What the generator is told: structure alone, so that nothing in a schema can steer it."""
+    if "$ref" in schema and shapes.resolve(schema, types).get("type") == "null":
+        schema = {"type": "null"}  # An alias of None cannot be in a union with None.
     if "$ref" in schema or "anyOf" in schema:
         marked: Schema | None = tagged(schema) if tagged else None
         if marked or "$ref" in schema:

@@ -144,7 +144,7 @@ class _Reader:
         """A definition with all that it refers to: two documents mean the same if these are equal."""
         found, seen = [raw], set()
         for node in found if self.root_name else ():
-            for path in _paths_in(node):
+            for path in paths_in(node):
                 if path not in seen:
                     seen.add(path)
                     found.append(self.at(path))
@@ -231,11 +231,20 @@ class _Reader:
     def object_type(self, raw: Schema, where: str) -> Schema:
         required = [key for key in dict.fromkeys(raw.get("required", ())) if isinstance(key, str)]
         declared = raw.get("properties", {})
-        fields = {key: self.simplify(field, f"{where}.{key}") for key, field in declared.items()}
+        fields = {key: self.field_type(field, f"{where}.{key}") for key, field in declared.items()}
         patterns = raw.get("patternProperties", {}).values()
         others = [*patterns, raw.get("additionalProperties", not patterns)]
         rest = union(without(self.simplify(other, where), *_NOTES) for other in others)
         return _object(fields | {key: rest for key in required if key not in fields}, required, rest)
+
+    def field_type(self, raw: Any, where: str) -> Schema:
+        warned = len(self.owner.warnings)
+        schema = self.simplify(raw, where)
+        if len(self.owner.warnings) == warned and "not" in schema:
+            self.owner.warn(where, "its schema allows no value, so its type is any")
+        elif len(self.owner.warnings) == warned and is_any(schema):
+            self.owner.warn(where, "its schema allows values of every kind, so its type is any")
+        return schema
 
     def intersect(self, first: Schema, second: Schema, where: str) -> Schema:
         notes = {key: each[key] for each in (first, second) for key in _NOTES if key in each}
@@ -353,13 +362,14 @@ def _path(pointer: str) -> tuple[str, ...] | None:
     return tuple(step.replace("~1", "/").replace("~0", "~") for step in steps[steps[0] == "#" :])
 
 
-def _paths_in(node: Any) -> Iterator[tuple[str, ...]]:
+def paths_in(node: Any) -> Iterator[tuple[str, ...]]:
+    """Where the local references in a raw schema point."""
     if isinstance(node, dict) and isinstance(node.get("$ref"), str):
         path = _path(node["$ref"])
         yield from [] if path is None else [path]
     if isinstance(node, dict | list):
         for child in node.values() if isinstance(node, dict) else node:
-            yield from _paths_in(child)
+            yield from paths_in(child)
 
 
 def _constant(value: Any) -> Schema:
