@@ -1,0 +1,129 @@
+"""The stdio transport: one message a line, to and from a child process."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Mapping
+
+import anyio
+from anyio.abc import Process
+
+from mcploom.client.call import Pause
+from mcploom.client.connection import Connection, Exchange
+from mcploom.client.transports.base import Transport
+from mcploom.client.transports.process import Family, Stdio, start
+from mcploom.concurrency import Background
+from mcploom.errors import LimitError, ServerExitedError, TransportError
+from mcploom.jsonrpc import too_large
+from mcploom.limits import Limits
+from mcploom.pipes import LineReader, LineWriter, Overflow
+
+logger = logging.getLogger("mcploom.client.stderr")
+
+_EXIT_GRACE = 2.0
+_STDERR_LINES = 20
+_STDERR_WIDTH = 2000
+
+
+class StdioTransport(Transport):
+    def __init__(self, spec: Stdio, limits: Limits) -> None:
+        self._spec = spec
+        self._name = os.path.basename(spec.command)
+        self._limits = limits
+        self._process: Process | None = None
+        self._descriptors: list[int] = []
+        self._readers = Background()
+        self._tasks = Background()
+        self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
+        # Only a server that talks sense is given time to leave by itself.
+        self._responsive = False
+
+    async def open(self, receiver: Connection, pause: Pause) -> None:
+        self.receiver = receiver
+        (their_input, self._input), (output, their_output), (errors, their_errors) = (
+            os.pipe() for _ in range(3)
+        )
+        self._descriptors = [self._input, output, errors]
+        try:
+            with anyio.CancelScope(shield=True):
+                self._process = process = await start(self._spec, their_input, their_output, their_errors)
+        finally:
+            for descriptor in (their_input, their_output, their_errors):
+                os.close(descriptor)
+        self._writer = LineWriter(self._input)
+        self._readers.spawn(self._read_messages, LineReader(output, self._limits.max_message_size))
+        self._readers.spawn(self._read_stderr, LineReader(errors, 64 * 1024))
+        self._tasks.spawn(self._await_exit, process)
+
+    async def send(self, data: bytes, headers: Mapping[str, str], reply: Exchange | None) -> None:
+        try:
+            await self._writer.send(data)
+        except TransportError:
+            # How the process ended says more than a broken pipe does.
+            self._tasks.spawn(self._report_end)
+            if reply is not None:
+                reply.call.undelivered = True
+
+    async def _read_messages(self, reader: LineReader) -> None:
+        while lines := await reader.read():
+            for line in lines:
+                if isinstance(line, Overflow):
+                    self._tasks.spawn(self._report_overflow, reader, line.head)
+                else:
+                    self._responsive = True
+                    self.receiver.receive(line)
+        self._tasks.spawn(self._report_end)
+
+    async def _read_stderr(self, reader: LineReader) -> None:
+        while lines := await reader.read():
+            for line in lines:
+                text = (line.head if isinstance(line, Overflow) else line).decode(errors="replace").rstrip()
+                self._stderr.append(text[-_STDERR_WIDTH:])
+                try:
+                    (self._spec.on_stderr or self._log)(text)
+                except Exception:
+                    logger.exception("on_stderr failed")
+
+    def _log(self, line: str) -> None:
+        logger.info("%s: %r", self._name, line)
+
+    async def _report_overflow(self, reader: LineReader, head: bytes) -> None:
+        """One long line costs one call. A line that does not end costs the process."""
+        with anyio.move_on_after(1):
+            while reader._skipping:
+                await anyio.sleep(0.01)
+            self.receiver.overflow(head)
+            return
+        self._responsive = False
+        self.receiver.lose(LimitError(too_large(self._limits)))
+
+    async def _await_exit(self, process: Process) -> None:
+        await process.wait()
+        await self._report_end()
+
+    async def _report_end(self) -> None:
+        assert self._process is not None
+        with anyio.move_on_after(1):
+            await self._process.wait()
+        # Last words may still be in the pipes, which the process's children can hold open for ever.
+        await self._readers.join(0.25)
+        code, stderr = self._process.returncode, "\n".join(self._stderr)
+        what = "closed its end of the pipe" if code is None else f"exited with code {code}"
+        last_words = f". The end of its stderr:\n{stderr}" if stderr else ""
+        self.receiver.lose(ServerExitedError(f"The server ({self._name}) {what}{last_words}", code, stderr))
+
+    async def aclose(self) -> None:
+        try:
+            if self._process is not None:
+                family = Family(self._process)
+                with anyio.move_on_after(0.25):
+                    await self._writer.drain()
+                await self._writer.aclose()
+                os.close(self._descriptors.pop(0))
+                await family.end(_EXIT_GRACE if self._responsive else 0)
+                await self._readers.join(0.1)
+        finally:
+            await self._readers.aclose()
+            await self._tasks.aclose()
+            while self._descriptors:
+                os.close(self._descriptors.pop())
