@@ -52,7 +52,7 @@ class Call:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if not self._scope.__exit__(kind, error, trace):
+        if not self._scope.__exit__(kind, error, trace) or error is None:
             return
         if self._error is not None:
             raise self._error from self._error.__cause__
