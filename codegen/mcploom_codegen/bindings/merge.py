@@ -84,7 +84,9 @@ class _Absorber:
         for method, old in shared:
             method.senders = sorted({*method.senders, *old.senders})
             method.params = self.widen_named(method.params, old.params)
-            if method.result and old.result:
+            if "result" in method.assumed and old.result and "result" not in old.assumed:
+                method.result, method.assumed = self.adopt(old.result), []
+            elif method.result and old.result and "result" not in old.assumed:
                 method.result = self.widen_named(method.result, old.result)
         for method, old in shared:
             self.widen_named(method.definition, old.definition)

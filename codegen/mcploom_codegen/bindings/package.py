@@ -1,24 +1,24 @@
 """Puts the files of a generated package together, in memory."""
 
-from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcploom_codegen.models import Library, Method, Model
-from mcploom_codegen.models.derive import INPUT_REQUIRED, fields_of
+from mcploom_codegen.models import Library, Model
+from mcploom_codegen.models.derive import fields_of
 from mcploom_codegen.models.overlays import find, rules_of, settings_of
 from mcploom_codegen.pipeline import shapes
-from mcploom_codegen.pipeline.classes import ClassWriter, Module
+from mcploom_codegen.pipeline.classes import ClassWriter
 from mcploom_codegen.pipeline.output import MARK
 from mcploom_codegen.pipeline.render import format_files, render
-from mcploom_codegen.pipeline.shapes import Schema, Types
+from mcploom_codegen.pipeline.shapes import Schema
 
 from . import docs
 from .merge import merge
-from .methods import MethodView, add_signature, method_names, table_row
+from .methods import MethodView, method_names, table_row
+from .parts import Part
 from .projection import project, warnings_of
-from .tailor import BASE_TYPES, attach, tailored, use_plain_dicts
+from .tailor import attach, tailored, use_plain_dicts
 
 _SUPPORT = ("_base.py", "_bridges.py", "_steps.py", "table.py")
 _OWN_ERRORS = ("MCPError", "ProjectionError", "ProtocolError", "KnownError")
@@ -29,27 +29,6 @@ class Bindings:
     files: dict[str, str] = field(default_factory=dict)
     """By their path in the package."""
     warnings: list[str] = field(default_factory=list)
-
-
-@dataclass
-class _Part:
-    """A folder with `types`, `client` and `server`: the merged one, a revision's or an extension's."""
-
-    folder: str
-    types: Types
-    methods: Mapping[str, Method]
-    docs: Mapping[str, str]
-    model: Model | None = None
-    core: "_Part | None" = None
-    module: Module = field(default_factory=Module)
-
-    @property
-    def types_module(self) -> str:
-        return self.folder.replace("/", ".") + "types"
-
-    @property
-    def known(self) -> Types:
-        return {**BASE_TYPES, **(self.core.types if self.core else {}), **self.types}
 
 
 def generate_bindings(library: Library, report: Callable[[str], None] = lambda stage: None) -> Bindings:
@@ -92,7 +71,7 @@ class _Package:
         use_plain_dicts(self.merged.types, plain, [*sorted(self.merged.types.keys() - inline), *used])
         merged_docs = docs.merged_docs(self.merged, self.models, self.summaries(self.models[-1]), notes)
         methods = self.merged.methods
-        self.root = _Part("", tailored(self.merged.types, methods.values(), {}), methods, merged_docs)
+        self.root = Part("", tailored(self.merged.types, methods.values(), {}), methods, merged_docs)
         self.revisions = [self.part(model, f"{model.module}/") for model in self.models]
         self.extensions = [self.part(model, f"extensions/{model.module}/", self.root) for model in extensions]
         self.python_names = method_names(methods)
@@ -102,7 +81,7 @@ class _Package:
         own = overlays if model.kind == "revision" else overlays[-1:]
         return {subject: text for overlay in own for subject, text in overlay.summaries.items()}
 
-    def part(self, model: Model, folder: str, core: _Part | None = None) -> _Part:
+    def part(self, model: Model, folder: str, core: Part | None = None) -> Part:
         for name, method in model.methods.items():
             guesses = {"senders": f"the {method.senders[0]} sends it", "result": "its result is empty"}
             self.warnings += [
@@ -110,13 +89,12 @@ class _Package:
                 for fact in method.assumed
             ]
         types = tailored(model.types, model.methods.values(), core.types if core else {})
-        return _Part(folder, types, model.methods, docs.type_docs(model, self.summaries(model)), model, core)
+        return Part(folder, types, model.methods, docs.type_docs(model, self.summaries(model)), model, core)
 
     def write_classes(self) -> None:
         writer = ClassWriter()
         for part in (self.root, *self.revisions, *self.extensions):
-            imported = {name: schema for name, schema in part.known.items() if name not in part.types}
-            part.module = writer.add(part.types, part.docs, imported)
+            part.add_classes(writer, self.library.common.core_methods)
         writer.write()
 
     def files(self) -> Iterator[tuple[str, str]]:
@@ -124,70 +102,31 @@ class _Package:
         for name in _SUPPORT:
             yield name, render(f"bindings/support/{name}.jinja", origin="")
         names = tuple(model.name for model in self.models)
-        yield "__init__.py", self.render("package", self.root, revisions=names, methods=self.views(self.root))
-        yield "errors.py", self.render("errors", self.root, **self.errors())
+        yield "__init__.py", self.root.render("package", revisions=names, methods=self.views(self.root))
+        yield "errors.py", self.root.render("errors", **self.errors())
         modules = {part.model.name: part.model.module for part in self.extensions if part.model}
-        yield "extensions/__init__.py", self.render("extensions", self.root, modules=modules)
+        yield "extensions/__init__.py", self.root.render("extensions", modules=modules)
         for part in (self.root, *self.revisions, *self.extensions):
             yield from self.modules(part)
         for part in self.extensions:
-            yield f"{part.folder}__init__.py", self.render("extension", part, methods=self.views(part))
+            yield f"{part.folder}__init__.py", part.render("extension", methods=self.views(part))
         rules = rules_of(self.library.overlays_of(self.models[-1]))
         rules.kept += self.attached
         projections = {model.name: project(self.merged, model, rules) for model in self.models}
         reviewed = [model.name for model in self.models if self.library.is_published(model)]
         self.warnings += warnings_of(projections, rules, reviewed)
         for part, model in zip(self.revisions, self.models, strict=True):
-            table = self.render("revision", part, methods=self.views(part), facts=self.facts(model))
+            table = part.render("revision", methods=self.views(part), facts=self.facts(model))
             yield f"{part.folder}__init__.py", table
             projection = projections[model.name]
-            yield f"{part.folder}projection.py", self.render("projection", part, projection=projection)
+            yield f"{part.folder}projection.py", part.render("projection", projection=projection)
             yield f"{part.folder}model.json", model.to_text(depth=2, generated=f"{MARK}. Do not edit.")
 
-    def render(self, template: str, part: _Part, /, **context: Any) -> str:
-        model = part.model
-        if model:
-            context |= {"name": model.name, "sources": [f"sha256 of the schema: {model.source.sha256}"]}
-        root = "." * (part.folder.count("/") + 1)
-        return render(f"bindings/{template}.py.jinja", origin=model and model.name, root=root, **context)
+    def modules(self, part: Part) -> Iterator[tuple[str, str]]:
+        yield from part.type_files()
+        yield from part.side_files(self.views(part), self.library.common.without_stubs)
 
-    def modules(self, part: _Part) -> Iterator[tuple[str, str]]:
-        model = part.model
-        scope = f", in {model.kind} {model.name}" if model else ""
-        core_names = sorted(part.core.types.keys() - part.types.keys()) if part.core else []
-        doc = f"The types of {model.kind} {model.name}." if model else _MERGED_DOC
-        yield (
-            f"{part.folder}types.py",
-            self.render("types", part, module=part.module, doc=doc, core_names=core_names),
-        )
-        views = self.views(part)
-        definitions = ChainMap(part.module.definitions, part.core.module.definitions if part.core else {})
-        for view in views:
-            add_signature(view, part.known, definitions)
-        roots = [name for view in views for name in (view.facts.params, view.facts.result) if name]
-        used = set(shapes.reachable([*roots, INPUT_REQUIRED], part.known))
-        progress = part.methods.get("notifications/progress")
-        unsent = [] if model else self.library.common.without_stubs
-        for side, peer in (("client", "server"), ("server", "client")):
-            sent = [view for view in views if side in view.facts.senders]
-            yield (
-                f"{part.folder}{side}.py",
-                self.render(
-                    "side",
-                    part,
-                    side=side,
-                    scope=scope,
-                    extension=model.name if model and part.core else None,
-                    sent=[view for view in sent if side == "server" or view.name not in unsent],
-                    received=[view for view in views if peer in view.facts.senders],
-                    defines_options=side == "client" and not model,
-                    progress=progress.params if progress else "Any",
-                    type_names=sorted(used & part.types.keys()),
-                    core_names=sorted(used.intersection(core_names)),
-                ),
-            )
-
-    def views(self, part: _Part) -> list[MethodView]:
+    def views(self, part: Part) -> list[MethodView]:
         names = method_names(part.methods) if part.core else self.python_names
         module_of = dict.fromkeys(part.known, self.root.types_module) | dict.fromkeys(
             part.types, part.types_module
@@ -242,8 +181,3 @@ class _Package:
             fields = fields_of(name, types)
         name = shapes.name_of(fields.get("data", {}))
         return name if name and shapes.is_object(types.get(name, {})) else None
-
-
-_MERGED_DOC = """The message types of every revision, as one set.
-
-The newest revision decides each type. What only older ones have is kept, and is optional."""

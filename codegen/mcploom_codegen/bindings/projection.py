@@ -252,6 +252,8 @@ class _Projector:
 
     def field(self, subject: str, ours: Schema, theirs: Schema) -> str:
         bridge = self.rules.bridges.get(subject)
+        if subject.endswith(".resultType"):  # `result` has already gone by it.
+            return KEEP
         if bridge is None:
             return self.step(ours, theirs, subject)
         target = shapes.resolve(theirs, self.theirs)

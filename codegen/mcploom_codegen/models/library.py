@@ -1,5 +1,6 @@
 """Finding models and their overlays: the embedded ones, a project's own, and those of a generated package."""
 
+import copy
 import hashlib
 import json
 import re
@@ -84,6 +85,8 @@ class Library:
         """`model` with the overlays that apply to it."""
         own = self.own_overlay(model)
         inherited = [overlay for overlay in self.overlays_of(model) if overlay is not own]
+        if model.kind == "revision":
+            model = self._with_known_facts(model)
         if model.kind == "extension":
             inherited = [Overlay(defaults=self.common.defaults)]
             core = core or self.revisions[-1].types
@@ -95,6 +98,20 @@ class Library:
         if own:
             own.check([model] if model.kind == "revision" else [model, *self.saved("revision")])
         return lay_over(model, inherited, own, core or {})
+
+    def _with_known_facts(self, model: Model) -> Model:
+        """What a draft's schema leaves open about a method, as the released revisions have it."""
+        methods = copy.deepcopy(model.methods)
+        for other in filter(self.is_published, reversed(self.saved("revision"))):
+            for name, method in methods.items():
+                known = other.methods.get(name)
+                if known and "senders" in method.assumed and "senders" not in known.assumed:
+                    method.senders = known.senders
+                    method.assumed.remove("senders")
+                if known and "result" in method.assumed and not known.assumed and known.result in model.types:
+                    method.result = known.result
+                    method.assumed.remove("result")
+        return replace(model, methods=methods)
 
     @property
     def common(self) -> Overlay:

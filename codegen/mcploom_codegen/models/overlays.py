@@ -75,6 +75,7 @@ class Overlay(_Table):
     any_json: list[str] = []
     plain_dicts: list[str] = []
     without_stubs: list[str] = []
+    core_methods: list[str] = []
     enum_order: dict[str, list[str]] = {}
     summaries: dict[str, str] = {}
     projection: ProjectionRules = ProjectionRules()
@@ -105,7 +106,9 @@ class Overlay(_Table):
         """An entry that matches nothing in any of these models is a mistake."""
         methods = {name for model in models for name in model.methods}
         unmatched = [
-            name for name in (*self.methods, *self.results, *self.without_stubs) if name not in methods
+            name
+            for name in (*self.methods, *self.results, *self.without_stubs, *self.core_methods)
+            if name not in methods
         ]
         unmatched += [s for s in self.subjects() if all(find(s, model.types) is None for model in models)]
         if unmatched:

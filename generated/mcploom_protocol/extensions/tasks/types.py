@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import Discriminator, Field
 
-from ..._base import Capability, Model
+from ..._base import Model
 from ...types import (
     Error,
     InputRequests,
@@ -16,44 +16,6 @@ from ...types import (
     RequestMetaObject,
     ResultMetaObject,
 )
-
-__all__ = [
-    "CancelTaskRequest",
-    "CancelTaskRequestParams",
-    "CancelTaskResult",
-    "CancelledTask",
-    "Capability",
-    "CompletedTask",
-    "CreateTaskResult",
-    "DetailedTask",
-    "FailedTask",
-    "GetTaskRequest",
-    "GetTaskRequestParams",
-    "GetTaskResult",
-    "GetTaskResultCancelled",
-    "GetTaskResultCompleted",
-    "GetTaskResultFailed",
-    "GetTaskResultInputRequired",
-    "GetTaskResultWorking",
-    "InputRequiredTask",
-    "Model",
-    "Task",
-    "TaskStatus",
-    "TaskStatusNotification",
-    "TaskStatusNotificationParams",
-    "TaskStatusNotificationParamsCancelled",
-    "TaskStatusNotificationParamsCompleted",
-    "TaskStatusNotificationParamsFailed",
-    "TaskStatusNotificationParamsInputRequired",
-    "TaskStatusNotificationParamsWorking",
-    "TaskSubscriptionAcknowledgedNotifications",
-    "TaskSubscriptionNotifications",
-    "TasksExtensionCapability",
-    "UpdateTaskRequest",
-    "UpdateTaskRequestParams",
-    "UpdateTaskResult",
-    "WorkingTask",
-]
 
 _Union = TypeVar("_Union")
 ByStatus: TypeAlias = Annotated[_Union, Discriminator("status")]
