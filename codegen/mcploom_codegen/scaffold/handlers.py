@@ -1,0 +1,137 @@
+"""Reading and editing the handlers file, which is the user's."""
+
+import ast
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import libcst as cst
+import libcst.matchers as m
+
+from mcploom_codegen.errors import InputError
+from mcploom_codegen.scaffold.signatures import merge_signature
+from mcploom_codegen.typed.interface import Names
+
+BASE = "HandlersBase"
+
+
+def parse(source: bytes | str, path: Path | str) -> cst.Module:
+    try:
+        return cst.parse_module(source)
+    except cst.ParserSyntaxError as error:
+        raise InputError(f"{path}, line {error.raw_line}: not valid Python, so nothing was changed") from None
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise InputError(f"cannot read {path}, so nothing was changed: {error}") from None
+
+
+def methods_of(cls: cst.ClassDef) -> dict[str, cst.FunctionDef]:
+    return {each.name.value: each for each in cls.body.body if isinstance(each, cst.FunctionDef)}
+
+
+def classes_of(module: cst.Module) -> list[cst.ClassDef]:
+    return [each for each in module.body if isinstance(each, cst.ClassDef)]
+
+
+@dataclass
+class Base:
+    """The generated base class as it was before this sync."""
+
+    methods: dict[str, cst.FunctionDef]
+    names: dict[tuple[str, str], Names]
+
+    @classmethod
+    def read(cls, module: cst.Module) -> "Base":
+        methods = {name: method for each in classes_of(module) for name, method in methods_of(each).items()}
+        names = {}
+        for name, method in methods.items():
+            for decorator in method.decorators:
+                if isinstance(call := decorator.decorator, cst.Call):
+                    given = (module.code_for_node(each.value) for each in call.args if not each.keyword)
+                    kind, key, *renamed = (ast.literal_eval(f"({each})") for each in given)
+                    keywords = [each.name.value for each in method.params.kwonly_params]
+                    wire_names = renamed[0] if renamed else {}
+                    names[kind, key] = Names(name, {wire_names.get(each, each): each for each in keywords})
+        return cls(methods, names)
+
+
+class HandlersFile:
+    def __init__(self, path: Path, source: bytes) -> None:
+        self.module = parse(source, path)
+        derives = m.Name(BASE) | m.Attribute(attr=m.Name(BASE))
+        found = [
+            cls for cls in classes_of(self.module) if any(m.matches(b.value, derives) for b in cls.bases)
+        ]
+        if len(found) != 1:
+            raise InputError(f"{path} must have one class that derives from {BASE}, and it has {len(found)}")
+        self._class = found[0]
+        self.methods = methods_of(self._class)
+        self.added: list[str] = []
+        self.updated: list[str] = []
+        self.notes: list[str] = []
+
+    def own_names(self) -> set[str]:
+        """The user's helpers and attributes. A new tool must not take one of these for its handler."""
+        attribute = m.Attribute(value=m.Name("self"))
+        assigned = m.findall(self._class, m.AssignTarget(attribute) | m.AnnAssign(attribute))
+        names = {node.target.attr.value for node in assigned}  # type: ignore[attr-defined]
+        for statement in self._class.body.body:
+            if isinstance(statement, cst.SimpleStatementLine):
+                declared = m.findall(statement, m.AssignTarget(m.Name()) | m.AnnAssign(m.Name()))
+                names |= {node.target.value for node in declared}  # type: ignore[attr-defined]
+        return names | {name for name, method in self.methods.items() if not _looks_like_handler(method)}
+
+    def update(self, old: Base, stubs: cst.Module) -> cst.Module:
+        """The module with each signature brought up to that in `stubs`, and with the stubs that it lacks."""
+        new = methods_of(classes_of(stubs)[0])
+        block = self._class.body
+        if isinstance(block, cst.SimpleStatementSuite):
+            block = cst.IndentedBlock([cst.SimpleStatementLine(block.body)], header=block.trailing_whitespace)
+        assert isinstance(block, cst.IndentedBlock)
+        body = [self._updated(statement, old, new) for statement in block.body]
+        # With more bases, or an assignment in the class, a handler that is not here may be written elsewhere.
+        elsewhere = old.methods.keys() if len(self._class.bases) > 1 else self.own_names()
+        self.added = [name for name in new if name not in self.methods and name not in elsewhere]
+        if not self.added and not self.updated:
+            return self.module
+        additions = [
+            new[name].with_changes(leading_lines=[cst.EmptyLine(indent=False)]) for name in self.added
+        ]
+        if additions:
+            # Comments at the end of the class stay under the method that they followed.
+            additions[0] = additions[0].with_changes(
+                leading_lines=[*block.footer, *additions[0].leading_lines]
+            )
+            block = block.with_changes(footer=[])
+        changed = self._class.with_changes(body=block.with_changes(body=[*body, *additions]))
+        return self.module.with_changes(
+            body=[changed if each is self._class else each for each in self.module.body]
+        )
+
+    def _updated(
+        self, statement: cst.BaseStatement, old: Base, new: Mapping[str, cst.FunctionDef]
+    ) -> cst.BaseStatement:
+        if not isinstance(statement, cst.FunctionDef) or (name := statement.name.value) not in new:
+            return statement
+        merge = merge_signature(statement, old.methods.get(name), new[name])
+        self.notes += [f"{name} {note}" for note in merge.notes]
+        if merge.function is not statement:
+            self.updated.append(name)
+        return merge.function
+
+
+def _looks_like_handler(method: cst.FunctionDef) -> bool:
+    parameters = [*method.params.posonly_params, *method.params.params]
+    return len(parameters) > 1 and parameters[1].name.value == "ctx"
+
+
+def models_named(modules: Iterable[cst.Module]) -> set[str]:
+    """What these modules take from the generated `models`."""
+    names = set()
+    is_models = m.Name("models") | m.Attribute(attr=m.Name("models"))
+    for module in modules:
+        for node in m.findall(module, m.Attribute(value=is_models) | m.ImportFrom(module=is_models)):
+            if isinstance(node, cst.Attribute):
+                names.add(node.attr.value)
+            elif isinstance(node, cst.ImportFrom) and not isinstance(node.names, cst.ImportStar):
+                names |= {alias.evaluated_name for alias in node.names}
+    return names
