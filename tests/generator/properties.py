@@ -27,7 +27,7 @@ def check_inbound(package, name, schema, rounds):
 
 
 def check_outbound(package, name, schema, rounds):
-    """Whatever the merged types can say becomes valid for the revision, or is refused. Returns the refusals."""
+    """Whatever the merged types can say becomes valid for the revision, or is refused. Counts both."""
     rng = random.Random(name)
     revision, errors = package.revision(name), import_module(f"{package.__name__}.errors")
     outcomes = Counter()

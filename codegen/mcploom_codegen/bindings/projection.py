@@ -18,7 +18,6 @@ from mcploom_codegen.pipeline.shapes import Schema, is_any, is_object, name_of, 
 from .merge import Merged, closest, has_default
 
 KEEP = "keep"
-_KINDS = ("object", "array", "string", "integer", "number", "boolean", "null")
 _BRIDGED_TO = {"as_text": "TextContent", "as_legacy_enum": "LegacyTitledEnumSchema"}
 _IMPORTED = (
     "bounded bridges by_fields by_kind by_tag chain each keep later new_id only refuse result shape "
@@ -136,7 +135,7 @@ class _Projector:
 
     def union(self, sources: list[Schema], targets: list[Schema], subject: str) -> str:
         if any(map(is_any, sources)):
-            sources = [_anything(kind) for kind in _KINDS]
+            sources = [_anything(kind) for kind in shapes.KINDS]
         steps: dict[str, str] = {}
         objects = [name for source in sources if (name := name_of(source))]
         for source in sources:
@@ -254,12 +253,11 @@ class _Projector:
         bridge = self.rules.bridges.get(subject)
         if subject.endswith(".resultType"):  # `result` has already gone by it.
             return KEEP
-        if bridge is None:
-            return self.step(ours, theirs, subject)
         target = shapes.resolve(theirs, self.theirs)
-        # Each of these bridges makes an object of a certain form, which a free field has no need of.
-        is_free = is_any(target) or (is_object(target) and not target["required"])
-        return KEEP if is_free else f"bridges.{bridge}"
+        if bridge is None or target.get("type") != "object":
+            return self.step(ours, theirs, subject)
+        # A field's bridge makes an object of a certain form, which one that requires nothing has no need of.
+        return KEEP if target.get("required") == [] else f"bridges.{bridge}"
 
     def missing(
         self, name: str, ours: Mapping[str, Schema], present: list[str], target: Schema

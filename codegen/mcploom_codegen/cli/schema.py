@@ -7,10 +7,10 @@ import httpx
 
 from mcploom.files import write_atomically
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.models import is_revision
 from mcploom_codegen.models.library import (
     MAX_SCHEMA_SIZE,
     file_stem,
-    is_revision,
     project_folder,
     project_library,
     read_bytes,

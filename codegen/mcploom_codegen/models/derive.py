@@ -11,7 +11,7 @@ from mcploom_codegen.pipeline.names import unique
 from mcploom_codegen.pipeline.normalise import Normaliser, paths_in
 from mcploom_codegen.pipeline.shapes import Schema, Types, is_object, name_of, ref
 
-from .model import Method, Model, Side, Source
+from .model import Method, Model, Side, Source, is_model
 
 INPUT_REQUIRED = "InputRequiredResult"
 _UNIONS: dict[str, Side] = {
@@ -26,6 +26,8 @@ MESSAGE_UNIONS = (*_UNIONS, "ClientResult", "ServerResult")
 
 def derive(document: Any, name: str, source: Source, *, core: Sequence[Model] = ()) -> Model:
     """The model of a revision or, given the `core` revisions (oldest first), of an extension."""
+    if is_model(document):
+        raise InputError("it is a model already, not a schema: put it into schema/ as it is")
     section = next(
         (key for key in ("$defs", "definitions") if isinstance(document, dict) and key in document), None
     )

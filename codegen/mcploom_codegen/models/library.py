@@ -3,10 +3,8 @@
 import copy
 import hashlib
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,16 +14,13 @@ from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline.shapes import Types
 
 from .derive import derive
-from .model import FORMAT_KEY, Model, Source, extension_module, is_model
+from .model import DATE, FORMAT_KEY, Model, Source, extension_module, is_extension, is_model, is_revision
 from .overlays import Overlay, lay_over
 
 UNDATED = "9999-12-31"
 """The name of a revision whose date is not known, which makes it the newest."""
 
 MAX_SCHEMA_SIZE = 8 * 2**20
-
-_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_EXTENSION = re.compile(r"[A-Za-z]([A-Za-z0-9.-]*[A-Za-z0-9])?/[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 
 class Library:
@@ -148,7 +143,7 @@ class Library:
         """The revision that a file is: by its hash, or by the last date in its path or URL."""
         digest = hashlib.sha256(content).hexdigest()
         same = (model.name for model in self.saved("revision") if model.source.sha256 == digest)
-        in_path = reversed(_DATE.findall("/".join(where.replace("\\", "/").split("/")[-2:])))
+        in_path = reversed(DATE.findall("/".join(where.replace("\\", "/").split("/")[-2:])))
         return next(same, None) or next(filter(is_revision, in_path), None)
 
     def name_for(self, content: bytes, where: str, revision: str | None, extension: str | None) -> str:
@@ -179,17 +174,6 @@ def project_folder() -> Path:
 def project_library() -> Library:
     """The embedded models, and the project's own."""
     return Library(dict.fromkeys([asset_folder("schema"), project_folder().resolve()]))
-
-
-def is_revision(name: str) -> bool:
-    try:
-        return bool(_DATE.fullmatch(name) and date.fromisoformat(name))
-    except ValueError:
-        return False
-
-
-def is_extension(name: str) -> bool:
-    return bool(_EXTENSION.fullmatch(name))
 
 
 def file_stem(model: Model) -> str:

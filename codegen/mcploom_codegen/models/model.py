@@ -1,7 +1,10 @@
 """A model: mcploom's record of the facts of one revision or extension, and its file format."""
 
 import json
+import re
+from collections.abc import Container
 from dataclasses import asdict, dataclass, field, fields
+from datetime import date
 from functools import cache
 from typing import Any, Literal
 
@@ -10,10 +13,13 @@ from pydantic import TypeAdapter, ValidationError
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import shapes
 from mcploom_codegen.pipeline.names import snake_case, unique
-from mcploom_codegen.pipeline.shapes import Schema
+from mcploom_codegen.pipeline.shapes import Schema, Types
 
 FORMAT = 1
 FORMAT_KEY = "mcploom_model"
+
+DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_EXTENSION = re.compile(r"[A-Za-z]([A-Za-z0-9.-]*[A-Za-z0-9])?/[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 
 Side = Literal["client", "server"]
 
@@ -97,13 +103,40 @@ class Model:
             model = _adapter().validate_python(data)
         except ValidationError as error:
             raise InputError(f"{where} is not a valid model: {first_problem(error)}") from error
-        used = [name for schema in model.types.values() for name in shapes.references(schema)]
-        used += [name for method in model.methods.values() for name in (method.params, method.result) if name]
+        if problem := first_fault(model.types, {*model.types, *model.core}):
+            raise InputError(f"{where} is not a valid model: {problem}")
+        methods = model.methods.values()
+        used = [
+            name for method in methods for name in (method.definition, method.params, method.result) if name
+        ]
         if missing := sorted(set(used) - model.types.keys() - set(model.core)):
             raise InputError(f"{where} is not a valid model: it uses {missing[0]} and does not define it")
-        if illegal := [name for name in model.types if not name.isidentifier()]:
+        if illegal := [name for name in (*model.types, *model.errors) if not name.isidentifier()]:
             raise InputError(f"{where} is not a valid model: {illegal[0]!r} is not a type's name")
+        if not (is_revision if model.kind == "revision" else is_extension)(model.name):
+            raise InputError(f"{where} is not a valid model: {model.name!r} is no name for a {model.kind}")
+        if not model.source.sha256.isalnum():
+            raise InputError(f"{where} is not a valid model: its sha256 is not a hash")
         return model
+
+
+def first_fault(types: Types, known: Container[str]) -> str | None:
+    """What is wrong with types that a person may have edited."""
+    for name, schema in types.items():
+        if problem := shapes.fault_in(schema, known, is_named=True):
+            return f"{name} {problem}"
+    return None
+
+
+def is_revision(name: str) -> bool:
+    try:
+        return bool(DATE.fullmatch(name) and date.fromisoformat(name))
+    except ValueError:
+        return False
+
+
+def is_extension(name: str) -> bool:
+    return bool(_EXTENSION.fullmatch(name))
 
 
 def is_model(data: Any) -> bool:

@@ -21,7 +21,7 @@ from mcploom_codegen.pipeline.names import pascal_case
 from mcploom_codegen.pipeline.shapes import Schema, Types, is_object, ref
 
 from .derive import fields_of
-from .model import Method, Model, Side, first_problem
+from .model import Method, Model, Side, first_fault, first_problem
 
 
 class _Table(BaseModel):
@@ -156,6 +156,8 @@ def lay_over(model: Model, inherited: Sequence[Overlay], own: Overlay | None, co
         for patch in overlay.patches:
             if not _apply_patch(patch, model.types) and overlay is own:
                 raise InputError(f"{overlay.file}: the patch at {patch.at} does not find {patch.old!r} there")
+        if overlay is own and overlay.patches:
+            _check_patched(model.types, types, overlay)
         _apply_types(overlay, model, types)
         model.errors = (
             overlay.errors | model.errors if model.kind == "revision" else model.errors | overlay.errors
@@ -180,6 +182,11 @@ def _apply_patch(patch: Patch, types: Types) -> bool:
         return False
     node[key] = copy.deepcopy(patch.new)
     return True
+
+
+def _check_patched(own: Types, known: Types, overlay: Overlay) -> None:
+    if problem := first_fault(own, known):
+        raise InputError(f"{overlay.file}: after its patches, {problem}")
 
 
 def _apply_types(overlay: Overlay, model: Model, types: Types) -> None:

@@ -229,7 +229,7 @@ class _Reader:
         return schema
 
     def object_type(self, raw: Schema, where: str) -> Schema:
-        required = [key for key in dict.fromkeys(raw.get("required", ())) if isinstance(key, str)]
+        required = list(dict.fromkeys(key for key in raw.get("required", ()) if isinstance(key, str)))
         declared = raw.get("properties", {})
         fields = {key: self.field_type(field, f"{where}.{key}") for key, field in declared.items()}
         patterns = raw.get("patternProperties", {}).values()

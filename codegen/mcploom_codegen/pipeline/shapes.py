@@ -10,7 +10,7 @@ map       {"type": "object", "additionalProperties": ...}
 object    {"type": "object", "properties": {...}, "required": [...]}, found only as a named type
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 Schema: TypeAlias = dict[str, Any]
@@ -22,7 +22,15 @@ LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems")
 UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems")
 BOUNDS = LOWER_BOUNDS + UPPER_BOUNDS
 
+KINDS = ("object", "array", "string", "integer", "number", "boolean", "null")
+
 _PREFIX = "#/$defs/"
+_FORMS: dict[str, type | tuple[type, ...]] = {
+    "$ref": str,
+    "properties": dict,
+    **dict.fromkeys(("required", "anyOf", "enum"), list),
+    **dict.fromkeys(BOUNDS, (int, float)),
+}
 
 
 def ref(name: str) -> Schema:
@@ -140,6 +148,28 @@ def references(schema: Schema) -> Iterator[str]:
     for child in (*children, schema.get("items"), schema.get("additionalProperties")):
         if isinstance(child, dict):
             yield from references(child)
+
+
+def fault_in(schema: Any, known: Container[str], *, is_named: bool = False) -> str | None:
+    """How a value departs from the normal form, if it does."""
+    if not isinstance(schema, dict):
+        return f"has {schema!r} in place of a schema"
+    for key, form in _FORMS.items():
+        if key in schema and not isinstance(schema[key], form):
+            return f"cannot have {schema[key]!r} as {key}"
+    kind = schema.get("type")
+    if kind not in (None, *KINDS):
+        return f"has the unknown type {kind!r}"
+    if (name := name_of(schema)) is not None and name not in known:
+        return f"uses {name}, which is not defined"
+    if is_object(schema) and not (is_named and "required" in schema):
+        return "has an object without a name or without `required`"
+    if any(key not in list(schema.get("properties", ())) for key in schema.get("required", ())):
+        return "requires a field that it does not have"
+    children = [*schema.get("properties", {}).values(), *schema.get("anyOf", ())]
+    if kind == "array" or (kind == "object" and not is_object(schema)):
+        children.append(schema.get("items" if kind == "array" else "additionalProperties"))
+    return next(filter(None, (fault_in(child, known) for child in children)), None)
 
 
 def reachable(names: Iterable[str], types: Types) -> list[str]:
