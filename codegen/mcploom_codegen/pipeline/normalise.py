@@ -42,7 +42,7 @@ class Normaliser:
     understood becomes any, with a warning; with `strict`, it is an InputError.
     """
 
-    def __init__(self, *, strict: bool = False, reserved: Iterable[str] = ()) -> None:
+    def __init__(self, *, strict: bool = False, titles: bool = False, reserved: Iterable[str] = ()) -> None:
         self.types: dict[str, Schema] = {}
         self.inline: set[str] = set()
         """The types that had no name in their document."""
@@ -50,6 +50,8 @@ class Normaliser:
         """By subject: `Type` or `Type.key`."""
         self.deprecated: set[str] = set()
         self.warnings: list[str] = []
+        self.keeps_titles = titles
+        """Whether an object keeps its `title`."""
         self._strict = strict
         self._taken = {*RESERVED_CLASSES, *reserved}
         self._known: dict[str, str] = {}
@@ -235,7 +237,10 @@ class _Reader:
         patterns = raw.get("patternProperties", {}).values()
         others = [*patterns, raw.get("additionalProperties", not patterns)]
         rest = union(without(self.simplify(other, where), *_NOTES) for other in others)
-        return _object(fields | {key: rest for key in required if key not in fields}, required, rest)
+        schema = _object(fields | {key: rest for key in required if key not in fields}, required, rest)
+        if self.owner.keeps_titles and is_object(schema) and isinstance(raw.get("title"), str):
+            schema["title"] = raw["title"]
+        return schema
 
     def field_type(self, raw: Any, where: str) -> Schema:
         warned = len(self.owner.warnings)
