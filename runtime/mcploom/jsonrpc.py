@@ -83,10 +83,17 @@ def _find_non_finite(value: Any) -> list[str | int] | None:
 
 def encode(message: Any, limits: Limits) -> bytes:
     """Writes one message on one line. Raises `InvalidValueError` or `LimitError`."""
-    data = dump(message)
+    return within_size(_one_line(dump(message)), limits)
+
+
+def _one_line(data: bytes) -> bytes:
     if not data.isascii():
         for raw, escaped in _LINE_BREAKS:
             data = data.replace(raw, escaped)
+    return data
+
+
+def within_size(data: bytes, limits: Limits) -> bytes:
     if len(data) > limits.max_message_size:
         raise LimitError(too_large(limits))
     return data
@@ -143,6 +150,11 @@ def response(id: RequestId, result: Any) -> Wire:
     return {"jsonrpc": "2.0", "id": id, "result": result}
 
 
+def spliced_response(id: RequestId, result: bytes) -> bytes:
+    """Takes a result that is already JSON, so that a list is written once for all its callers."""
+    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (_one_line(dump(id)), result)
+
+
 def error_response(id: RequestId | None, error: ProtocolError) -> Wire:
     # MCP leaves out an id that could not be read, where plain JSON-RPC writes null.
     known = {} if id is None else {"id": id}
@@ -155,8 +167,8 @@ def location(path: Iterable[str | int]) -> str:
     return text.removeprefix(".") or "the value"
 
 
-def describe(error: ValidationError, most: int = 5) -> str:
+def describe(error: ValidationError, most: int = 5, under: tuple[str, ...] = ()) -> str:
     """A validation error on one line. It names places and leaves out the values, which may be secret."""
     faults = error.errors(include_url=False, include_context=False, include_input=False)
-    text = "; ".join(f"{location(fault['loc'])}: {fault['msg']}" for fault in faults[:most])
+    text = "; ".join(f"{location(under + fault['loc'])}: {fault['msg']}" for fault in faults[:most])
     return text if len(faults) <= most else f"{text}; and {len(faults) - most} more"

@@ -41,7 +41,7 @@ class LineReader:
         self._thread = anyio.CapacityLimiter(1)
         self._parts: list[bytes] = []
         self._size = 0
-        self._skipping = False
+        self.skipping = False
         self._ended = False
 
     async def read(self) -> list[bytes | Overflow]:
@@ -70,13 +70,13 @@ class LineReader:
         start = 0
         while start < len(chunk):
             end = chunk.find(b"\n", start)
-            if not self._skipping:
+            if not self.skipping:
                 self._parts.append(chunk[start:] if end < 0 else chunk[start:end])
                 self._size += len(self._parts[-1])
                 if self._size > self._limit:
                     lines.append(Overflow(self._parts[0][:256]))
                     self._parts.clear()
-                    self._skipping = True
+                    self.skipping = True
             if end < 0:
                 return
             line = b"".join(self._parts)
@@ -84,7 +84,7 @@ class LineReader:
                 lines.append(line)
             self._parts.clear()
             self._size = 0
-            self._skipping = False
+            self.skipping = False
             start = end + 1
 
 

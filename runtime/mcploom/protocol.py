@@ -1,10 +1,10 @@
 """A generated package, as the runtime sees it."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import mcploom_protocol
 from mcploom.errors import DefinitionError, ProjectionError, ProtocolError
@@ -47,6 +47,7 @@ class Protocol:
         self.types = import_module(f"{package.__name__}.types")
         self._errors: Any = import_module(f"{package.__name__}.errors")
         self._revisions: dict[str, Revision] = {}
+        self._kinds: dict[Any, str | None] = {}
         self.protocol_errors: tuple[type[ProtocolError], ...] = (ProtocolError, self._errors.ProtocolError)
         """For `except`: a handler may raise the package's own classes or mcploom's."""
         self.projection_errors: tuple[type[ProjectionError], ...] = (
@@ -71,8 +72,41 @@ class Protocol:
         """A peer's error as an exception, which both the package's class and mcploom's will catch."""
         error: ProtocolError = self._errors.ProtocolError.from_wire(wire)
         if self._errors is not own_errors:
-            error.__class__ = _both(type(error), type(ProtocolError.from_wire(wire)))
+            classes: list[Any] = [type(error), type(ProtocolError.from_wire(wire))]
+            error.__class__ = _both(*classes)
+        # A server that lets it escape from a handler must not pass it on as its own.
+        vars(error)["from_peer"] = True
         return error
+
+    def module(self, name: str) -> Any:
+        return import_module(f"{self.package.__name__}.{name}")
+
+    def bind(self, stubs: type, send: Callable[..., Any]) -> Any:
+        """An instance of a generated stub class that sends through `send`."""
+        return _sending_through(stubs)(send)
+
+    @cached_property
+    def content_kinds(self) -> frozenset[str]:
+        """The names of the models that are content blocks."""
+        return frozenset(each.__name__ for each in get_args(self.types.ContentBlock))
+
+    def kind_of(self, cls: Any) -> str | None:
+        """The name of the generated model that `cls` is or extends."""
+        if not (isinstance(cls, type) and hasattr(cls, "to_wire")):
+            return None
+        if cls not in self._kinds:
+            homes = (f"{self.package.__name__}.", f"{mcploom_protocol.__name__}.")
+            names = (each.__name__ for each in cls.__mro__ if each.__module__.startswith(homes))
+            self._kinds[cls] = next(names, None)
+        return self._kinds[cls]
+
+
+@cache
+def _sending_through(stubs: type) -> type:
+    def initialize(self: Any, send: Callable[..., Any]) -> None:
+        self._send = send
+
+    return type(stubs.__name__, (stubs,), {"__init__": initialize, "_send": None})
 
 
 @cache

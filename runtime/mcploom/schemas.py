@@ -97,7 +97,7 @@ def _with_clock(schema: Wire) -> Wire:
 
 def _explain(error: Any) -> str:
     """Where the value is wrong and why, seen through the clock's wrapping."""
-    while len(branches := getattr(getattr(error, "kind", None), "context", ())) == 2:
+    while len(branches := list(getattr(getattr(error, "kind", None), "context", ()))) == 2:
         if _CLOCK_KEYWORD not in branches[0][0].message:
             break
         error = branches[1][0]

@@ -1,0 +1,156 @@
+"""A peer whose messages belong together: on stdio, in memory, or in one session over HTTP."""
+
+from typing import Any
+
+import anyio
+
+from mcploom import jsonrpc
+from mcploom.concurrency import Background, logger
+from mcploom.errors import InvalidRequestError, MCPError, OverloadedError, ProtocolError
+from mcploom.jsonrpc import RequestId, Wire
+from mcploom.protocol import VERSION_KEY
+from mcploom.server.handshake import Session
+from mcploom.server.request import Channel, Request
+from mcploom.server.service import Service
+
+
+class Connection:
+    def __init__(self, service: Service, channel: Channel | None = None) -> None:
+        """`channel` carries everything, except over HTTP, where each message brings its own."""
+        self.session: Session | None = None
+        self.tasks = Background()
+        self._service = service
+        self._channel = channel
+        self._running: dict[RequestId, Request] = {}
+
+    def receive(self, data: bytes) -> None:
+        """Takes one message. Whatever it holds, this returns at once and does not raise."""
+        assert self._channel is not None
+        try:
+            message = jsonrpc.decode(jsonrpc.within_size(data, self._service.limits), self._service.limits)
+        except ProtocolError as error:
+            self.refuse(jsonrpc.salvage_id(data) if "limit" in error.message else None, error, self._channel)
+        except MCPError:
+            self.refuse_oversized(data)
+        else:
+            self.accept(message, self._channel, data)
+
+    def refuse_oversized(self, head: bytes) -> None:
+        assert self._channel is not None
+        error = InvalidRequestError(jsonrpc.too_large(self._service.limits))
+        self.refuse(jsonrpc.salvage_id(head), error, self._channel)
+
+    def refuse(self, id: RequestId | None, error: ProtocolError, channel: Channel) -> bool:
+        self.tasks.spawn(channel.finish, *self._service.refusal(id, error))
+        return True
+
+    def accept(self, message: Any, channel: Channel, source: bytes = b"") -> bool:
+        """Returns whether `channel.finish` will be called."""
+        if type(message) is list and message and self.session and self.session.revision.batching:
+            return self._accept_batch(message, channel)
+        try:
+            kind = jsonrpc.classify(message)
+        except ProtocolError as error:
+            return self.refuse(jsonrpc.id_of(message), error, channel)
+        if kind == "response":
+            if self.session is not None:
+                self.session.receive_response(message)
+            return False
+        try:
+            self._start(message, channel, source)
+        except ProtocolError as error:
+            if kind == "request":
+                self.refuse(message["id"], error, channel)
+        return kind == "request"
+
+    def _accept_batch(self, messages: list[Any], channel: Channel) -> bool:
+        if len(messages) > self._service.limits.max_in_flight:
+            return self.refuse(None, OverloadedError("The batch is too long (Limits.max_in_flight)"), channel)
+        batch = _Batch(channel)
+        batch.expected = sum(self.accept(None if type(m) is list else m, batch) for m in messages)
+        return batch.expected > 0
+
+    def _start(self, message: Wire, channel: Channel, source: bytes) -> None:
+        name, params, id = message["method"], message.get("params"), message.get("id")
+        if name == "notifications/cancelled":
+            self._cancel(params.get("requestId") if type(params) is dict else None)
+        if id in self._running:
+            raise InvalidRequestError("A request with this id is still in flight")
+        if self._is_stateless(params):
+            request = self._service.admit(message, channel)
+        elif name == "ping" and self.session is None and id is not None:
+            self.tasks.spawn(channel.finish, jsonrpc.spliced_response(id, b"{}"))
+            return
+        else:
+            if name == "initialize" and id is not None:
+                self._initialize(params)
+            request = self._service.admit(message, channel, self.session)
+        request.source = source
+        request.scope = anyio.CancelScope()
+        if id is not None:
+            self._running[id] = request
+        self.tasks.spawn(self._run, request, channel)
+
+    def _is_stateless(self, params: Any) -> bool:
+        meta = params.get("_meta") if type(params) is dict else None
+        stated = meta.get(VERSION_KEY) if type(meta) is dict else None
+        return stated is not None and (self.session is None or stated != self.session.revision.name)
+
+    def _initialize(self, params: Any) -> None:
+        """At once, because the next message may be read before this one's task has run."""
+        if self.session is not None:
+            raise InvalidRequestError("This connection is already initialized")
+        self.session = Session(self._service, params)
+        if self._channel is not None:
+            self.tasks.spawn(self.session.send_changes, self._channel)
+
+    async def _run(self, request: Request, channel: Channel) -> None:
+        id, data, error = request.id, None, None
+        assert request.scope is not None
+        try:
+            with request.scope:
+                if not request.scope.cancel_called:
+                    data, error = await self._service.answer(request)
+        finally:
+            if id is not None:
+                del self._running[id]
+            request.silent = True
+        if id is not None:
+            await channel.finish(None if request.scope.cancel_called else data, error)
+
+    def _cancel(self, id: object) -> None:
+        if jsonrpc.is_id(id) and id in self._running:
+            logger.debug("The client cancelled request %r", id)
+            self._running[id].cancel()
+
+    async def aclose(self, grace: float = 0) -> None:
+        """Calls in flight have `grace` seconds to finish."""
+        with anyio.CancelScope(shield=True):
+            # Lets the requests that were read last begin.
+            await anyio.sleep(0)
+            if self.session is not None:
+                self.session.close()
+            for request in self._running.values():
+                if request.listener is not None:
+                    request.listener.close()
+            await self.tasks.join(grace)
+            await self.tasks.aclose()
+
+
+class _Batch(Channel):
+    """Gathers the responses to a batch into one array."""
+
+    def __init__(self, outer: Channel) -> None:
+        self.principal, self.headers, self.address = outer.principal, outer.headers, outer.address
+        self.expected = 0
+        self._outer = outer
+        self._responses: list[bytes | None] = []
+
+    async def send(self, data: bytes) -> None:
+        await self._outer.send(data)
+
+    async def finish(self, data: bytes | None, error: ProtocolError | None = None) -> None:
+        self._responses.append(data)
+        if len(self._responses) == self.expected:
+            joined = b",".join(filter(None, self._responses))
+            await self._outer.finish(b"[%b]" % joined if joined else None)

@@ -1,0 +1,54 @@
+"""What a caller is told when a handler raises."""
+
+import asyncio
+import math
+import secrets
+
+import anyio
+
+from mcploom.concurrency import logger
+from mcploom.errors import InternalError, ProtocolError, ResourceNotFoundError, ToolError
+from mcploom.jsonrpc import Wire
+from mcploom.server.request import Request
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether this task is being cancelled. A handler may also let another task's cancellation escape."""
+    if isinstance(error, GeneratorExit):
+        return True
+    cancelled = anyio.get_cancelled_exc_class()
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(is_cancellation, error.exceptions))
+    if not isinstance(error, cancelled):
+        return False
+    if cancelled is not asyncio.CancelledError or anyio.current_effective_deadline() == -math.inf:
+        return True
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+def explain(request: Request, error: BaseException) -> Wire | ProtocolError:
+    """A tool's failure is a result, for the model to read. Any other is a JSON-RPC error."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    protocol = request.service.core.protocol
+    if isinstance(error, ResourceNotFoundError):
+        return ProtocolError(request.revision.resource_not_found, error.message, error.data)
+    if isinstance(error, protocol.protocol_errors) and not getattr(error, "from_peer", False):
+        return error
+    if isinstance(error, (ToolError, *protocol.projection_errors)):
+        text = str(error).encode(errors="replace").decode()
+    else:
+        reference = secrets.token_hex(6)
+        subject = f"{request.name} {request.params.get('name', '')!r}".removesuffix(" ''")
+        logger.error("%s failed (reference %s)", subject, reference, exc_info=error)
+        text = f"Internal error. The server's log has the cause, under the reference {reference}."
+    if request.name == "tools/call":
+        return {"content": [{"type": "text", "text": text}], "isError": True}
+    return InternalError(text)
+
+
+def unusable_result(error: Exception) -> ToolError:
+    """The author's fault, so it is logged too. Its text names places and never values."""
+    logger.error("A handler's result cannot be sent: %s", error, exc_info=error.__cause__)
+    return ToolError(f"The result cannot be sent: {error}")

@@ -1,0 +1,89 @@
+"""From what a function returns to content blocks."""
+
+import base64
+import mimetypes
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, get_args
+
+from pydantic_core import PydanticSerializationError, SchemaSerializer, core_schema
+
+from mcploom.errors import InvalidValueError
+from mcploom.jsonrpc import Wire, dump
+from mcploom.protocol import Protocol
+from mcploom.server.functions.shape import unwritable
+
+_ANYTHING = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
+
+
+class Media:
+    kind: ClassVar[str]
+
+    def __init__(self, source: bytes | str | PathLike[str], mime_type: str | None = None) -> None:
+        """`source` is the bytes, which need a `mime_type`, or a file, whose name may tell it."""
+        if not isinstance(source, bytes):
+            mime_type = mime_type or mimetypes.guess_type(source)[0]
+        if mime_type is None:
+            raise InvalidValueError(f"This {self.kind} needs a mime_type")
+        self.data = source if isinstance(source, bytes) else Path(source).read_bytes()
+        self.mime_type = mime_type
+
+
+class Image(Media):
+    kind = "image"
+
+
+class Audio(Media):
+    kind = "audio"
+
+
+def text_block(text: str) -> Wire:
+    return {"type": "text", "text": text}
+
+
+def is_content(protocol: Protocol, cls: Any) -> bool:
+    if (kind := protocol.kind_of(cls)) is not None:
+        return kind in protocol.content_kinds
+    return isinstance(cls, type) and issubclass(cls, Media)
+
+
+def mentions_content(protocol: Protocol, annotation: Any) -> bool:
+    inner = get_args(annotation)
+    return (
+        any(mentions_content(protocol, each) for each in inner) if inner else is_content(protocol, annotation)
+    )
+
+
+def blocks_of(protocol: Protocol, value: Any) -> list[Wire] | None:
+    """The blocks, if `value` is content or a list that holds some. Anything else in that list is text."""
+    values = value if isinstance(value, list | tuple) else [value]
+    if not any(is_content(protocol, cls) for cls in set(map(type, values))):
+        return None
+    return [block_of(protocol, each) for each in values]
+
+
+def block_of(protocol: Protocol, value: Any) -> Wire:
+    if isinstance(value, Media):
+        return {
+            "type": value.kind,
+            "data": base64.b64encode(value.data).decode(),
+            "mimeType": value.mime_type,
+        }
+    if is_content(protocol, type(value)):
+        block: Wire = value.to_wire()
+        return block
+    return text_block(as_text(as_data(value)))
+
+
+def as_data(value: Any) -> Any:
+    """The wire form of a value that no annotation describes."""
+    if type(value) is str:
+        return value
+    try:
+        return _ANYTHING.to_python(value, mode="json", by_alias=True)
+    except (PydanticSerializationError, ValueError) as error:
+        raise unwritable(error) from error
+
+
+def as_text(data: Any) -> str:
+    return data if isinstance(data, str) else dump(data).decode()

@@ -1,0 +1,1 @@
+"""Python functions as handlers: their schemas, their arguments and their results."""

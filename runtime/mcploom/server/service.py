@@ -1,0 +1,218 @@
+"""A server at work on one event loop: it admits messages, and turns each request into its response."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import anyio
+import anyio.lowlevel
+from pydantic_core import ValidationError
+
+from mcploom import jsonrpc
+from mcploom.concurrency import Background, Signal
+from mcploom.errors import (
+    InternalError,
+    InvalidParamsError,
+    InvalidValueError,
+    LimitError,
+    MethodNotFoundError,
+    OverloadedError,
+    ProtocolError,
+    UnsupportedProtocolVersionError,
+)
+from mcploom.jsonrpc import RequestId, Wire
+from mcploom.protocol import SERVER_INFO_KEY, VERSION_KEY
+from mcploom.server.changes import Listeners
+from mcploom.server.core import Core
+from mcploom.server.failures import explain, is_cancellation, unusable_result
+from mcploom.server.features.catalog import Page
+from mcploom.server.handshake import Session
+from mcploom.server.lifespans import Lifespans
+from mcploom.server.ratelimit import Allowances
+from mcploom.server.request import Channel, Request
+from mcploom.server.rounds import Rounds
+from mcploom.server.threads import Threads
+from mcploom_protocol.table import Revision
+
+Outcome = tuple[bytes | None, ProtocolError | None]
+"""The response, which a notification or a cancelled request lacks, and the error that it holds."""
+
+
+class Service:
+    """Transports share it, and it closes when the last of them releases it."""
+
+    def __init__(self, core: Core, on_close: Callable[[], object]) -> None:
+        self.core = core
+        self.limits = core.limits
+        self.background = Background()
+        self.lifespans = Lifespans()
+        self.threads = Threads(core.limits.max_threads)
+        self.listeners = Listeners(core.limits)
+        self.rounds = Rounds(self)
+        self.on_close = [on_close]
+        self._allowances = Allowances(core.rate_limit) if core.rate_limit else None
+        self._unsendable: tuple[type[Exception], ...] = (InvalidValueError, LimitError)
+        self._unsendable += core.protocol.projection_errors
+        self._users = 0
+        self._in_flight = 0
+        self._idle = Signal()
+        self._thread = threading.get_ident()
+        loop: Any = anyio.lowlevel.current_token().native_token
+        self._call_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
+        core.observers.append(self._observe)
+        self.background.spawn(self._deregister_at_end)
+
+    async def acquire(self) -> None:
+        self._users += 1
+        try:
+            for core in self.core.family():
+                await self.lifespans.start(core)
+        except BaseException:
+            await self.release()
+            raise
+
+    async def release(self) -> None:
+        self._users -= 1
+        if self._users == 0:
+            self._deregister()
+            with anyio.CancelScope(shield=True):
+                await self.drain()
+                await self.background.aclose()
+                await self.lifespans.aclose()
+
+    async def drain(self) -> None:
+        """Ends the subscriptions, and gives the calls in flight their grace."""
+        self.listeners.close()
+        with anyio.move_on_after(self.limits.shutdown_grace):
+            while self._in_flight:
+                await self._idle.wait()
+
+    async def _deregister_at_end(self) -> None:
+        """An ASGI server that runs no lifespan never releases us. It just ends the loop."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._deregister()
+
+    def _deregister(self) -> None:
+        if self._observe in self.core.observers:
+            self.core.observers.remove(self._observe)
+        while self.on_close:
+            self.on_close.pop()()
+
+    def _observe(self, method: str, params: Wire) -> None:
+        if threading.get_ident() == self._thread:
+            self.listeners.deliver(method, params)
+        else:
+            self._call_soon(partial(self.listeners.deliver, method, params))
+
+    def admit(self, message: Wire, channel: Channel, session: Session | None = None) -> Request:
+        """Finds the revision and the route, and checks the params. Raises `ProtocolError`."""
+        name, params = message["method"], message.get("params")
+        params = {} if params is None else params
+        if type(params) is not dict or type(params.get("_meta", params)) is not dict:
+            raise InvalidParamsError("params, and _meta within them, must be objects")
+        if session is None:
+            revision = self._stated_revision(params.get("_meta") or {}, "id" in message)
+        else:
+            revision, params = session.revision, session.with_metadata(params)
+        route = self.core.routes.get(name)
+        if route is None or not self._has(revision, name, route.extension):
+            raise MethodNotFoundError(f"Method not found: {name[:100]}")
+        request = Request(self, message, params, revision, route, channel)
+        request.session = session
+        try:
+            if route.method is not None:
+                request.parsed = route.method.parse_params(params)
+        except ValidationError as error:
+            raise InvalidParamsError(f"Invalid params: {jsonrpc.describe(error)}") from None
+        return request
+
+    def _has(self, revision: Revision, name: str, extension: str | None) -> bool:
+        if (method := revision.methods.get(name)) is not None:
+            return "client" in method.senders and extension is None
+        return extension is not None or name not in self.core.protocol.methods
+
+    def _stated_revision(self, meta: Wire, is_request: bool) -> Revision:
+        stated = meta.get(VERSION_KEY)
+        if not is_request:
+            stated = stated or self.core.revisions[-1]
+        if type(stated) is not str:
+            raise InvalidParamsError(f"A request needs {VERSION_KEY} in _meta, or an initialize before it")
+        revision = self.core.revision(stated)
+        if revision is None or revision.handshake:
+            raise self.unsupported(stated)
+        for key in revision.required_meta if is_request else ():
+            if meta.get(key) is None:
+                raise InvalidParamsError(f"A request needs {key} in _meta")
+        return revision
+
+    def unsupported(self, requested: str) -> ProtocolError:
+        names = self.core.revisions[::-1]
+        hint = " without initialize" if requested in names else f". This server has {', '.join(names)}"
+        data = {"supported": list(names), "requested": requested}
+        return UnsupportedProtocolVersionError(f"Unsupported protocol version {requested[:40]}{hint}", data)
+
+    async def answer(self, request: Request) -> Outcome:
+        """Never raises, unless this task is cancelled."""
+        deliveries = self.listeners.deliveries
+        self._in_flight += 1
+        try:
+            self._check_load(request)
+            result: Wire | ProtocolError = await (request.session or self.rounds).resolve(request)
+        except BaseException as error:
+            if is_cancellation(error):
+                request.cancel()
+                raise
+            result = explain(request, error)
+        finally:
+            self._in_flight -= 1
+            self._idle.notify()
+        if self.listeners.deliveries != deliveries:
+            # Lets a change that this call made reach the client's cache ahead of the response.
+            await anyio.lowlevel.checkpoint()
+        return self._respond(request, result)
+
+    def _check_load(self, request: Request) -> None:
+        if self._in_flight - len(self.listeners) > self.limits.max_in_flight:
+            raise OverloadedError("Too many calls are in flight (Limits.max_in_flight)")
+        if self._allowances is not None and request.name not in ("ping", "initialize", "server/discover"):
+            self._allowances.spend(request.channel.owner or request.channel.address or "")
+
+    def _respond(self, request: Request, result: Wire | ProtocolError) -> Outcome:
+        if request.id is None:
+            return None, None
+        if not isinstance(result, dict):
+            return self.refusal(request.id, result)
+        try:
+            response = jsonrpc.spliced_response(request.id, self._encode_result(request, result))
+            return jsonrpc.within_size(response, self.limits), None
+        except self._unsendable as error:
+            failure = unusable_result(error)
+            if result.get("isError"):
+                return self.refusal(request.id, InternalError(str(failure)))
+            return self._respond(request, explain(request, failure))
+
+    def _encode_result(self, request: Request, result: Wire) -> bytes:
+        revision = request.revision
+        if request.personal and result.get("cacheScope") == "public":
+            result = {**result, "cacheScope": "private"}
+        cache = result.encoded if type(result) is Page else {}
+        if revision.name not in cache:
+            if not revision.handshake:
+                result = {**result, "_meta": {SERVER_INFO_KEY: self.core.info, **result.get("_meta", {})}}
+            cache[revision.name] = jsonrpc.encode(revision.project_result(request.name, result), self.limits)
+        return cache[revision.name]
+
+    def refusal(self, id: RequestId | None, error: ProtocolError) -> tuple[bytes, ProtocolError]:
+        try:
+            return jsonrpc.encode(jsonrpc.error_response(id, error), self.limits), error
+        except (InvalidValueError, LimitError) as cause:
+            error = InternalError(f"The error cannot be sent: {cause}")
+            return jsonrpc.dump(jsonrpc.error_response(id, error)), error
+
+    def encode(self, revision: Revision, method: str, params: Wire, id: RequestId | None = None) -> bytes:
+        """A notification or, with an id, a request."""
+        message = jsonrpc.request(id, method, revision.project_params(method, params))
+        return jsonrpc.encode(message, self.limits)
