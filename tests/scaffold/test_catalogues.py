@@ -8,6 +8,7 @@ import pytest
 from mcploom import Client
 from mcploom.typed import values
 from mcploom_codegen.contracts import Contract
+from mcploom_codegen.diff import compare
 from mcploom_codegen.targets import fetch_contract
 from mcploom_codegen.typed.interface import Interface
 from tests.scaffold.odd import Odd
@@ -99,7 +100,7 @@ async def check_odd_catalogue(folder, seed):
     path = save(folder / f"odd{seed}.json", **wire)
     api, server = generate(folder, f"odd{seed}", path)
     contract = Contract.read(path)
-    assert fetch_contract(server).to_wire() == contract.to_wire()
+    assert not compare(contract, server).changes
 
     tools = [each for each in Interface(contract).operations if each.kind == "tools"]
     server = type(server)("echo")

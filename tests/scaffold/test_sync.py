@@ -12,8 +12,6 @@ from tests.support.needs import shared
 TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 SEARCH = tool("search", {"query": TEXT, "limit": NUMBER}, ["query"])
 HEAD = """\
-from typing import Any
-
 from mcploom import Context
 from mcploom.typed import ToolReply
 
@@ -74,10 +72,10 @@ def test_check_fails_and_writes_nothing(project):
 async def test_handlers_are_added_updated_and_reported(tmp_path):
     project = Project(tmp_path, SEARCH, tool("old"))
     project.write("""
-        async def search(self, ctx: Context[Any], *, query: str, limit: int | None = None) -> ToolReply:
+        async def search(self, ctx: Context, *, query: str, limit: int | None = None) -> ToolReply:
             return f"{query} {limit}"
 
-        async def old(self, ctx: Context[Any]) -> ToolReply:
+        async def old(self, ctx: Context) -> ToolReply:
             return "mine"
             # The end.
     """)
@@ -85,18 +83,18 @@ async def test_handlers_are_added_updated_and_reported(tmp_path):
     report = project.sync(changed, tool("count", returns=record(result=NUMBER)))
     assert project.methods == textwrap.dedent("""\
         async def search(
-            self, ctx: Context[Any], *, query: str, sort_by: Literal["a", "b"] | None = None
+            self, ctx: Context, *, query: str, sort_by: Literal["a", "b"] | None = None
         ) -> ToolReply:
             return f"{query} {limit}"
 
-        async def old(self, ctx: Context[Any]) -> ToolReply:
+        async def old(self, ctx: Context) -> ToolReply:
             return "mine"
             # The end.
 
-        async def count(self, ctx: Context[Any]) -> int:
+        async def count(self, ctx: Context) -> int:
             raise NotImplementedError
     """)
-    assert project.handlers.read_text().startswith("from typing import Any, Literal\n")
+    assert project.handlers.read_text().startswith("from typing import Literal\n")
     for line in (
         "added count",
         "updated the signature of search",
@@ -112,7 +110,7 @@ def test_comments_and_own_changes_in_a_signature_stay(project):
         @retry  # flaky
         async def search(  #opening
             self,
-            context: Context[Any],
+            context: Context,
             *,
             query: str = "all",  # what to find
             # about the limit
@@ -128,7 +126,7 @@ def test_comments_and_own_changes_in_a_signature_stay(project):
         @retry  # flaky
         async def search(  #opening
             self,
-            context: Context[Any],
+            context: Context,
             *,
             query: str = "all",  # what to find
             # about the limit
@@ -141,7 +139,7 @@ def test_comments_and_own_changes_in_a_signature_stay(project):
 
 def test_where_both_changed_the_users_version_becomes_a_comment(project):
     project.write("""
-        async def search(self, ctx: Context[Any], limit: int = 10, query: str = "") -> str:
+        async def search(self, ctx: Context, limit: int = 10, query: str = "") -> str:
             return query
     """)
     project.sync(tool("search", {"query": NUMBER, "limit": NUMBER}, ["query"], returns=record(result=NUMBER)))
@@ -150,7 +148,7 @@ def test_where_both_changed_the_users_version_becomes_a_comment(project):
         # Before sync: -> str
         async def search(
             self,
-            ctx: Context[Any],
+            ctx: Context,
             *,
             limit: int = 10,
             query: int,
@@ -161,16 +159,15 @@ def test_where_both_changed_the_users_version_becomes_a_comment(project):
 
 def test_the_last_argument_can_go_and_a_first_can_come(project):
     project.write("""
-        async def search(self, ctx: Context[Any], *,  # keywords
+        async def search(self, ctx: Context, *,  # keywords
                          query: str, limit: int | None = None) -> ToolReply: return "found"
     """)
     project.sync(tool("search"))
     assert (
-        project.methods
-        == '# keywords\nasync def search(self, ctx: Context[Any]) -> ToolReply: return "found"\n'
+        project.methods == '# keywords\nasync def search(self, ctx: Context) -> ToolReply: return "found"\n'
     )
     project.sync(tool("search", {"query": TEXT}, ["query"]))
-    assert "(self, ctx: Context[Any], *, query: str)" in project.methods
+    assert "(self, ctx: Context, *, query: str)" in project.methods
 
 
 @pytest.mark.anyio
@@ -183,7 +180,7 @@ async def test_a_newcomer_takes_no_name_that_is_in_use(tmp_path):
         def secret(self) -> str:
             return "a helper"
 
-        async def a_b(self, ctx: Context[Any], *, x_y: str) -> ToolReply:
+        async def a_b(self, ctx: Context, *, x_y: str) -> ToolReply:
             return x_y
     """)
     project.sync(tool("a-b", {"x-y": TEXT, "x_y": TEXT}, ["x-y"]), tool("a_b"), tool("secret"), tool("cache"))

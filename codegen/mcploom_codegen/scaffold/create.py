@@ -34,15 +34,16 @@ def project_files(
     if not files:
         raise InputError(f"the template {template} holds no files")
     if contract is not None:
-        from mcploom_codegen.scaffold.generated import generate
+        from mcploom_codegen.scaffold.generated import generate, servable
 
+        contract, warnings = servable(contract)
         generated = generate(contract)
         package = f"src/{project.package}"
         texts = {f"{package}/generated/{name}": text for name, text in generated.files.items()}
         texts |= {f"{package}/handlers.py": generated.stubs, CONTRACT_FILE: contract.to_text()}
         return files | {
             name: File(text.encode()) for name, text in texts.items()
-        }, generated.interface.warnings
+        }, warnings + generated.interface.warnings
     if template in LAYERS:
         files[CONTRACT_FILE] = File(_snapshot(project, files).to_text().encode())
     return files, []

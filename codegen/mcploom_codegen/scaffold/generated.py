@@ -4,7 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcploom_codegen.contracts import Contract
 from mcploom_codegen.pipeline.output import MARK
@@ -24,6 +24,20 @@ class Generated:
     """The content of the folder `generated`."""
     stubs: str
     """A whole handlers file."""
+
+
+def servable(contract: Contract) -> tuple[Contract, list[str]]:
+    """The contract with each input schema stated to be an object, as the protocol demands, and warnings."""
+    tools, warnings = [], []
+    for tool in contract.tools:
+        schema = tool.get("inputSchema")
+        if not isinstance(schema, dict):
+            schema = {"additionalProperties": bool(schema)}
+        if schema.get("type") != "object":
+            tool = tool | {"inputSchema": schema | {"type": "object"}}
+            warnings.append(f'the inputSchema of {tool["name"]!r} lacks "type": "object", so it is added')
+        tools.append(tool)
+    return replace(contract, tools=tools), warnings
 
 
 def generate(

@@ -13,7 +13,7 @@ from mcploom_codegen.contracts import Contract
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import output
 from mcploom_codegen.pipeline.render import format_files
-from mcploom_codegen.scaffold.generated import generate
+from mcploom_codegen.scaffold.generated import generate, servable
 from mcploom_codegen.scaffold.handlers import Base, HandlersFile, models_named, parse
 from mcploom_codegen.scaffold.imports import imports_of, tidied, with_imports
 from mcploom_codegen.typed.interface import Operation, label
@@ -83,13 +83,16 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
     original = _read(path)
     handlers = HandlersFile(path, original)
     old = Base.read(_generated_module(folder / "base.py"))
+    contract, warnings = servable(contract)
     generated = generate(contract, kept=old.names, reserved=handlers.own_names())
-    plan = Plan(folder, generated.files, warnings=generated.interface.warnings)
+    plan = Plan(folder, generated.files, warnings=warnings + generated.interface.warnings)
 
     stubs = cst.parse_module(generated.stubs)
     edited = handlers.update(old, stubs)
     if edited is not handlers.module:
-        plan.edits[path] = tidied(original, with_imports(edited, stubs).bytes, path)
+        # What the file's encoding lacks can only be in a new string, where an escape means the same.
+        content = with_imports(edited, stubs).code.encode(edited.encoding, "backslashreplace")
+        plan.edits[path] = tidied(original, content, path)
     current: dict[tuple[str, str], Operation] = {
         (each.kind, each.key): each for each in generated.interface.operations
     }

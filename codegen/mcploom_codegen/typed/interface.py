@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from uritemplate import URITemplate
-
+from mcploom.errors import DefinitionError
+from mcploom.uritemplate import URITemplate
 from mcploom_codegen.contracts import Contract, Wire
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import shapes
@@ -84,7 +84,7 @@ class Interface:
         reserved: Iterable[str] = (),
     ) -> None:
         reserved = set(reserved)
-        self._normaliser = Normaliser(reserved=RESERVED_CLASSES | reserved)
+        self._normaliser = Normaliser(titles=True, reserved=RESERVED_CLASSES | reserved)
         self._roots: dict[str, str] = {}
         self.warnings = self._normaliser.warnings
         wire = contract.to_wire()
@@ -93,7 +93,7 @@ class Interface:
         for each in wire["resourceTemplates"]:
             try:
                 entries.append((_template(each), _text(each, "name") or each["uriTemplate"]))
-            except ValueError:
+            except DefinitionError:
                 self._normaliser.warn(
                     each["uriTemplate"], "it is not an RFC 6570 template, so it is left out"
                 )
@@ -124,7 +124,8 @@ class Interface:
             self._normaliser.warn(stem + role, f"the schema is {str(document).lower()}, so its type is any")
         schema = self._normaliser.add(_with_sorted_keys(document), stem + role)
         for name in shapes.references(schema):
-            self._roots.setdefault(name, stem)
+            if name.startswith(stem + role):
+                self._roots[name] = stem
         return schema
 
     def _parameters(self, document: Any, root: Schema) -> list[Parameter]:
@@ -193,11 +194,15 @@ def _prompt(prompt: Wire) -> Operation:
 
 
 def _template(template: Wire) -> Operation:
-    """Raises ValueError if it is no URI template. The variables of a query may be left out."""
+    """Only the first variable of a `{name}` or a `{+name}` is in every URI that matches."""
     variables = {
-        name: Parameter(name, STRING, required=expression.operator.value not in ("?", "&"))
-        for expression in URITemplate(template["uriTemplate"]).variables
-        for name in expression.variable_names
+        variable.name: Parameter(
+            variable.name,
+            {"type": "array", "items": STRING} if variable.explode else STRING,
+            required=expression.operator in ("", "+") and index == 0,
+        )
+        for expression in URITemplate(template["uriTemplate"])._expressions
+        for index, variable in enumerate(expression.variables)
     }
     parameters = sorted(variables.values(), key=lambda each: not each.required)
     return Operation("resourceTemplates", template["uriTemplate"], _description(template), parameters)

@@ -5,11 +5,11 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from pydantic import ValidationError
-from uritemplate import expand
 
 from mcploom.errors import InvalidResponseError, ToolError
 from mcploom.jsonrpc import Wire, describe
 from mcploom.typed.values import UNSET, from_wire, to_wire
+from mcploom.uritemplate import URITemplate
 from mcploom_protocol.client import CallOptions
 from mcploom_protocol.types import CallToolResult, GetPromptResult, ReadResourceResult, TextContent
 
@@ -69,7 +69,7 @@ class TypedClient(_Options):
         return await self.client.get_prompt(name, _given(arguments), **self._options)
 
     async def _read_resource(self, template: str, values: Wire) -> ReadResourceResult:
-        return await self.client.read_resource(expand(template, _given(values)), **self._options)
+        return await self.client.read_resource(URITemplate(template).expand(values), **self._options)
 
 
 class SyncTypedClient(_Options):
@@ -103,7 +103,7 @@ class SyncTypedClient(_Options):
         return self.client.get_prompt(name, _given(arguments), **self._options)
 
     def _read_resource(self, template: str, values: Wire) -> ReadResourceResult:
-        return self.client.read_resource(expand(template, _given(values)), **self._options)
+        return self.client.read_resource(URITemplate(template).expand(values), **self._options)
 
 
 def _given(arguments: Wire, nullable: Collection[str] = (), extra: Mapping[str, Any] | None = None) -> Wire:
