@@ -145,7 +145,7 @@ async def test_damaged_messages_end_in_a_result_or_a_typed_error(fake, caplog):
                 client.listen(resource_subscriptions=["a://b"]),
             ):
                 assert client.server_capabilities is not None
-                client.server_info  # noqa: B018
+                assert client.server_info is None or isinstance(client.server_info.name, str)
                 await client.list_tools()
                 outcomes.add(type(await client.call_tool("t", on_progress=id)).__name__)
         except MCPError as error:

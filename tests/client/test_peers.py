@@ -148,5 +148,5 @@ async def test_time():
 async def test_fetch():
     with serving(Site()) as site:
         site.raw["GET"] = lambda request: request.reply(200, b"A plain page", content_type="text/plain")
-        async with Client(pypi("fetch", "--ignore-robots-txt")) as client:
+        async with Client(pypi("fetch", "--ignore-robots-txt", "--allow-private-ips")) as client:
             assert "A plain page" in await said(client, "fetch", {"url": site.url, "raw": True})

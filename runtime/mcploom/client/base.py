@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from importlib import import_module, metadata
+from importlib import metadata
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar
 
@@ -66,7 +66,7 @@ class BaseClient:
         *,
         revision: str | None = None,
         timeout: float | None = 60,
-        max_duration: float | None = 3600,
+        max_duration: float | None = None,
         auth: "httpx.Auth | str | None" = None,
         headers: Mapping[str, str] | None = None,
         on_elicit: OnElicit | None = None,
@@ -132,7 +132,7 @@ class BaseClient:
         self._declare(getattr(auth, "extension", None))
         if protocol is not None:
             # That package may have methods and keywords that the stubs of this class lack.
-            stubs = self.using(getattr(import_module(f"{protocol.__name__}.client"), self._stubs_name))
+            stubs = self.using(getattr(tables.module("client"), self._stubs_name))
             for method in stubs.methods.values():
                 if hasattr(stubs, method.python_name):
                     setattr(self, method.python_name, getattr(stubs, method.python_name))
@@ -142,7 +142,7 @@ class BaseClient:
         generated: Any = stubs
         self._caller.methods.update(generated.methods)
         self._declare(generated.extension)
-        bound: Stubs = type(stubs.__name__, (stubs,), {"_send": staticmethod(self._send)})()
+        bound: Stubs = self._caller.settings.protocol.bind(stubs, self._send)
         return bound
 
     def _declare(self, extension: str | None) -> None:

@@ -16,6 +16,8 @@ OnProgress: TypeAlias = Callable[[Any], object]
 Pause: TypeAlias = Callable[[], AbstractContextManager[None]]
 """Stops a call's clock for the length of a `with` block."""
 
+_LONGEST = 3600
+
 
 class Call:
     """Entered by the caller's task. Any task may restart, pause or abort it."""
@@ -34,7 +36,7 @@ class Call:
         self.undelivered = False
         """Set when the last request failed without the server having acted on it."""
         self.timeout = math.inf if timeout is None else timeout
-        self._longest = math.inf if longest is None else longest
+        self._longest = max(_LONGEST, self.timeout) if longest is None else longest
         self._error: BaseException | None = None
         self._pause_also = pause_also
         self._pauses = 0
@@ -68,7 +70,7 @@ class Call:
         self._arm()
 
     def lift_deadline(self) -> None:
-        self.timeout = math.inf
+        self.timeout = self._final = math.inf
         self.restart()
 
     async def tell_progress(self, params: Any) -> None:

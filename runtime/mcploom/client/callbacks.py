@@ -80,7 +80,12 @@ class Callbacks:
             method.parse_result(answer)
         except ValidationError as error:
             raise InvalidValueError(f"{_OPTIONS[name]} gave a malformed answer: {describe(error)}") from None
-        if name == _ELICIT and answer["action"] == "accept" and "requestedSchema" in params:
+        if (
+            name == _ELICIT
+            and answer["action"] == "accept"
+            and hasattr(question, "requested_schema")
+            and question.mode != "url"
+        ):
             answer["content"] = _filled_form(params["requestedSchema"], answer.get("content") or {})
         return revision.project_result(name, answer)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
-from importlib import import_module
 from typing import Any, TypeAlias
 
 import anyio
@@ -43,7 +42,7 @@ class Caller:
     ) -> None:
         self.settings = settings
         self.link = Link(settings, pinned, route, self.on_change)
-        tasks = import_module(f"{settings.protocol.package.__name__}.extensions.tasks")
+        tasks = settings.protocol.module("extensions.tasks")
         self.methods: dict[str, Method] = {**settings.protocol.methods, **tasks.METHODS}
         """Those of the protocol, and of the extensions in use."""
         self.listeners: set[Events] = set()
@@ -59,25 +58,28 @@ class Caller:
         params = to_wire(params)
         if meta := options.get("meta"):
             params["_meta"] = {**params.get("_meta", {}), **to_wire(meta)}
-        run = partial(self._run, work or self._dispatch, method, options)
+        run = partial(self._run, work, method, options)
         for middleware in reversed(self._middleware):
             run = partial(_through, middleware, method.name, run)
         return await run(params)
 
-    async def _run(self, work: Work, method: Method, options: CallOptions, params: Wire) -> Any:
+    async def _run(self, work: Work | None, method: Method, options: CallOptions, params: Wire) -> Any:
         self.require_open()
         settings = self.settings
+        use_cache = options.get("cache", settings.cache)
+        if work is None and use_cache and (kept := self.reader.kept(method, params)) is not None:
+            return kept
         call = Call(
             method.name,
             options.get("timeout", settings.timeout),
             options.get("max_duration", settings.max_duration),
             options.get("on_progress"),
         )
-        call.use_cache = options.get("cache", settings.cache)
+        call.use_cache = use_cache
         with call:
             self._calls.add(call)
             try:
-                outcome = await work(call, method, params)
+                outcome = await (work or self._dispatch)(call, method, params)
                 self.link.backoff.reset()
                 return outcome
             finally:
@@ -147,7 +149,7 @@ class Caller:
         answer = self.settings.callbacks.answer
         with call.pause():
             return {
-                key: await answer(revision, question["method"], question.get("params") or {})
+                key: await answer(revision, question.get("method", "nothing"), question.get("params") or {})
                 for key, question in questions.items()
             }
 
@@ -197,5 +199,6 @@ def _specific(error: MCPError, method: Method, params: Wire, revision: Revision)
     if error.code not in (_OLDER_NOT_FOUND, revision.resource_not_found):
         return error
     missing = ResourceNotFoundError(params["uri"])
-    ProtocolError.__init__(missing, error.code, error.message, error.data or missing.data)
+    missing.args = error.args
+    vars(missing).update(vars(error), data=error.data or missing.data)
     return missing

@@ -23,6 +23,16 @@ class Reader:
         self.cache = Cache(caller.settings.limits.max_cache_size)
         self._caller = caller
 
+    def kept(self, method: Method, params: Wire) -> Any:
+        """A cached result that takes no waiting to find, and so no deadline."""
+        if (
+            method.cacheable
+            and not method.items
+            and (data := self.cache.get(Key.of(method.name, params, None)))
+        ):
+            return parse_result(method, from_json(data))
+        return None
+
     async def read_list(self, call: Call, method: Method, params: Wire, may_restart: bool = True) -> Any:
         field, most = to_snake(method.items or ""), self._caller.settings.limits.max_pages
         page = await self.read(call, method, params)

@@ -32,6 +32,7 @@ logger = logging.getLogger("mcploom.client")
 DISCOVER = "server/discover"
 CANCELLED = "notifications/cancelled"
 _OPENERS = (DISCOVER, "initialize")
+_INSTEAD = {"resources": ". Use listen()", "tasks": ". Use task(id)"}
 
 OnChange = Callable[[str | None, Wire], None]
 """Takes each notification of a change, or `None` when some may have been missed."""
@@ -75,7 +76,7 @@ class Session:
         elif method.name == "logging/setLevel":
             self.settings.log_level = params["level"]
         elif method.is_request:
-            hint = ". Use listen()" if method.name.endswith("subscribe") else ""
+            hint = _INSTEAD.get(method.name.partition("/")[0], "")
             raise MethodNotFoundError(f"Revision {self.revision.name} has no {method.name}{hint}")
         return {}
 
@@ -146,7 +147,8 @@ class Session:
 
     def send_soon(self, message: Wire) -> None:
         """Sends a message whose fate nobody waits for."""
-        self.connection.tasks.spawn(self._send_quietly, message)
+        if len(self.connection.tasks) < self.settings.limits.max_backlog:
+            self.connection.tasks.spawn(self._send_quietly, message)
 
     async def _send_quietly(self, message: Wire) -> None:
         with anyio.move_on_after(self.settings.timeout), suppress(MCPError):

@@ -2,10 +2,14 @@
 
 import asyncio
 import atexit
+import contextvars
+import sys
 import threading
 from collections.abc import Coroutine, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+
+import sniffio
 
 from mcploom import types
 from mcploom.client.base import BaseClient, Watch
@@ -16,6 +20,11 @@ from mcploom.errors import DefinitionError
 from mcploom.jsonrpc import Wire
 from mcploom_protocol.client import CallOptions, SyncClientStubs
 from mcploom_protocol.table import Method
+
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
 
 if TYPE_CHECKING:
     from mcploom_protocol.extensions.tasks.types import GetTaskResult
@@ -39,7 +48,10 @@ class _LoopThread:
         with self._lock:
             self._thread = self._thread or self._start()
             self._waiting += 1
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        # The work sees the caller's context variables, except the one that may say trio.
+        context = contextvars.copy_context()
+        context.run(sniffio.current_async_library_cvar.set, "asyncio")
+        future = context.run(asyncio.run_coroutine_threadsafe, work, self._loop)
         try:
             return future.result()
         finally:
@@ -58,7 +70,7 @@ class _LoopThread:
             with asyncio.Runner(loop_factory=lambda: loop):
                 loop.run_forever()
 
-        loop = self._loop = asyncio.new_event_loop()
+        loop = self._loop = new_event_loop()
         thread = threading.Thread(target=serve, name="mcploom-client", daemon=True)
         thread.start()
         atexit.register(self.close)

@@ -91,14 +91,14 @@ class Task:
             state = self._state
             if any(state.get(key) != before.get(key) for key in ("status", "statusMessage", "lastUpdatedAt")):
                 call.restart()
-            if state["status"] not in _RUNNING:
+            if state.get("status") not in _RUNNING:
                 return self._outcome(state)
             # A task has no progress notifications. Its status messages stand in for them.
             if call.on_progress and state.get("statusMessage") not in (None, reported):
                 reports, reported = reports + 1, state["statusMessage"]
                 report = {"progressToken": self.id, "progress": reports, "message": reported}
                 await call.tell_progress(caller.methods["notifications/progress"].parse_params(report))
-            questions = state.get("inputRequests") or {}
+            questions = state["inputRequests"] if state["status"] == "input_required" else {}
             if questions := {key: each for key, each in questions.items() if key not in self._answered}:
                 call.count_round(caller.settings.limits)
                 update = {"taskId": self.id, "inputResponses": await caller.answer(call, questions)}
@@ -122,13 +122,13 @@ class Task:
         return result
 
     def _outcome(self, state: Wire) -> Wire:
-        if state["status"] == "cancelled":
+        if state.get("status") == "cancelled":
             raise TaskCancelledError(f"The task was cancelled: {state.get('statusMessage') or self.id}")
-        if state["status"] == "completed" and isinstance(result := state.get("result"), dict):
+        if state.get("status") == "completed" and isinstance(result := state.get("result"), dict):
             return result
         if is_error(error := state.get("error")):
             raise self._caller.settings.protocol.error(error)
-        raise InvalidResponseError(f"The task is {state['status']}, and has neither a result nor an error")
+        raise InvalidResponseError("The task is not running, and has neither a result nor an error")
 
 
 def _interval(state: Wire, call: Call) -> float:

@@ -8,6 +8,7 @@ from pydantic_core import from_json
 
 from mcploom import jsonrpc
 from mcploom.client.call import Call
+from mcploom.client.listening import may_pass
 from mcploom.client.tasks import Task
 from mcploom.client.wire import warn_dropped
 from mcploom.errors import (
@@ -84,6 +85,8 @@ class Tools:
             if "tools" in (await self._caller.link.get(call)).capabilities:
                 await self._caller.reader.read_list(call, self._caller.methods[LIST_TOOLS], {})
         except (ProtocolError, InvalidResponseError, LimitError, HTTPStatusError) as error:
+            if may_pass(error) or (isinstance(error, HTTPStatusError) and error.status != 403):
+                raise
             logger.info("Calling %r without its definition, as the tools cannot be listed: %s", name, error)
         return self.known.get(name, otherwise)
 

@@ -219,7 +219,10 @@ class Endpoint(httpx.AsyncBaseTransport):
         return HTTPStatusError(message, response.status_code), body
 
     def _failure(self, url: httpx.URL, error: Exception) -> TransportError:
-        return TransportError(f"The connection to {label(url)} failed: {str(error) or type(error).__name__}")
+        cause: BaseException = error
+        while not str(cause) and (deeper := cause.__cause__ or cause.__context__):
+            cause = deeper
+        return TransportError(f"The connection to {label(url)} failed: {str(cause) or type(error).__name__}")
 
     async def aclose(self) -> None:
         while self._pools:

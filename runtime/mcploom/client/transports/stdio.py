@@ -1,11 +1,15 @@
 """The stdio transport: one message a line, to and from a child process."""
 
+import asyncio
 import logging
 import os
+import sys
+import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import anyio
+import sniffio
 from anyio.abc import Process
 
 from mcploom.client.call import Pause
@@ -20,9 +24,40 @@ from mcploom.pipes import LineReader, LineWriter, Overflow
 
 logger = logging.getLogger("mcploom.client.stderr")
 
+_CHUNK = 64 * 1024
+_HIGH_WATER = 1024 * 1024
 _EXIT_GRACE = 2.0
 _STDERR_LINES = 20
 _STDERR_WIDTH = 2000
+
+
+class _Pump(LineReader):
+    """Hands each line to a function."""
+
+    async def run(self, take: Callable[[bytes | Overflow], None]) -> None:
+        if self._waitable and sniffio.current_async_library() == "asyncio":
+            await self._run_in_loop(take)
+        while lines := await self.read():
+            for line in lines:
+                take(line)
+
+    async def _run_in_loop(self, take: Callable[[bytes | Overflow], None]) -> None:
+        """Up to the end of the input. Registering the pipe anew for each read costs a third of a call."""
+
+        def on_readable() -> None:
+            lines: list[bytes | Overflow] = []
+            if not (chunk := os.read(self._fd, _CHUNK)):
+                ended.set()
+            self._split(chunk, lines)
+            for line in lines:
+                take(line)
+
+        loop, ended = asyncio.get_running_loop(), anyio.Event()
+        loop.add_reader(self._fd, on_readable)
+        try:
+            await ended.wait()
+        finally:
+            loop.remove_reader(self._fd)
 
 
 class StdioTransport(Transport):
@@ -51,46 +86,48 @@ class StdioTransport(Transport):
             for descriptor in (their_input, their_output, their_errors):
                 os.close(descriptor)
         self._writer = LineWriter(self._input)
-        self._readers.spawn(self._read_messages, LineReader(output, self._limits.max_message_size))
-        self._readers.spawn(self._read_stderr, LineReader(errors, 64 * 1024))
+        self._output = _Pump(output, self._limits.max_message_size)
+        self._readers.spawn(self._read_messages)
+        self._readers.spawn(_Pump(errors, _CHUNK).run, self._take_stderr)
         self._tasks.spawn(self._await_exit, process)
 
     async def send(self, data: bytes, headers: Mapping[str, str], reply: Exchange | None) -> None:
         try:
-            await self._writer.send(data)
+            # Waiting comes first, so calls that give up on a server that does not read leave nothing behind.
+            await self._writer.drain(_HIGH_WATER)
+            self._writer.write(data)
         except TransportError:
             # How the process ended says more than a broken pipe does.
             self._tasks.spawn(self._report_end)
             if reply is not None:
                 reply.call.undelivered = True
 
-    async def _read_messages(self, reader: LineReader) -> None:
-        while lines := await reader.read():
-            for line in lines:
-                if isinstance(line, Overflow):
-                    self._tasks.spawn(self._report_overflow, reader, line.head)
-                else:
-                    self._responsive = True
-                    self.receiver.receive(line)
+    async def _read_messages(self) -> None:
+        await self._output.run(self._take_message)
         self._tasks.spawn(self._report_end)
 
-    async def _read_stderr(self, reader: LineReader) -> None:
-        while lines := await reader.read():
-            for line in lines:
-                text = (line.head if isinstance(line, Overflow) else line).decode(errors="replace").rstrip()
-                self._stderr.append(text[-_STDERR_WIDTH:])
-                try:
-                    (self._spec.on_stderr or self._log)(text)
-                except Exception:
-                    logger.exception("on_stderr failed")
+    def _take_message(self, line: bytes | Overflow) -> None:
+        if isinstance(line, Overflow):
+            self._tasks.spawn(self._report_overflow, line.head)
+        else:
+            self._responsive = True
+            self.receiver.receive(line)
+
+    def _take_stderr(self, line: bytes | Overflow) -> None:
+        text = (line.head if isinstance(line, Overflow) else line).decode(errors="replace").rstrip()
+        self._stderr.append(text[-_STDERR_WIDTH:])
+        try:
+            (self._spec.on_stderr or self._log)(text)
+        except Exception:
+            logger.exception("on_stderr failed")
 
     def _log(self, line: str) -> None:
         logger.info("%s: %r", self._name, line)
 
-    async def _report_overflow(self, reader: LineReader, head: bytes) -> None:
+    async def _report_overflow(self, head: bytes) -> None:
         """One long line costs one call. A line that does not end costs the process."""
         with anyio.move_on_after(1):
-            while reader._skipping:
+            while self._output.skipping:
                 await anyio.sleep(0.01)
             self.receiver.overflow(head)
             return
@@ -119,11 +156,19 @@ class StdioTransport(Transport):
                 with anyio.move_on_after(0.25):
                     await self._writer.drain()
                 await self._writer.aclose()
-                os.close(self._descriptors.pop(0))
+                _close(self._descriptors.pop(0))
                 await family.end(_EXIT_GRACE if self._responsive else 0)
                 await self._readers.join(0.1)
         finally:
             await self._readers.aclose()
             await self._tasks.aclose()
             while self._descriptors:
-                os.close(self._descriptors.pop())
+                _close(self._descriptors.pop())
+
+
+def _close(descriptor: int) -> None:
+    if sys.platform == "win32":
+        # There it waits for any thread that is still blocked on the descriptor.
+        threading.Thread(target=os.close, args=(descriptor,), daemon=True).start()
+    else:
+        os.close(descriptor)
