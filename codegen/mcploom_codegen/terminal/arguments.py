@@ -133,6 +133,8 @@ def _put(holder: Any, shape: Shape, key: str, text: str, *, is_json: bool) -> No
     member = known.get(name) or shape.inner("additionalProperties")
     if not isinstance(holder, dict):
         raise ValueError("it lies inside a value that is not an object")
+    if dot and member.kinds and "object" not in member.kinds:
+        raise ValueError(f"{name!r} has no members")
     if dot:
         return _put(holder.setdefault(name, {}), member, rest, text, is_json=is_json)
     if not is_json and "array" in member.kinds and _is_item(member, text, repeated=name in holder):

@@ -12,7 +12,7 @@ import click
 
 from mcploom import types
 from mcploom.client import Client
-from mcploom.errors import MCPError, ProtocolError, ServerExitedError
+from mcploom.errors import MCPError, ProtocolError, ServerExitedError, URLElicitationRequiredError
 from mcploom.jsonrpc import Wire
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.targets import connect
@@ -51,7 +51,8 @@ class Session:
             if not isinstance(error, ServerExitedError):  # That one tells of stderr itself.
                 self.show_stderr()
             code = f" (code {error.code})" if isinstance(error, ProtocolError) else ""
-            raise click.ClickException(printable(f"{error}{code}")) from None
+            pages = f"\n{as_json(error.data)}" if isinstance(error, URLElicitationRequiredError) else ""
+            raise click.ClickException(printable(f"{error}{code}{pages}")) from None
         finally:
             logging.getLogger("mcploom").removeHandler(warnings)
 

@@ -16,6 +16,7 @@ from mcploom_codegen.contracts import IDENTITY
 from mcploom_codegen.terminal.arguments import Shape
 from mcploom_codegen.terminal.text import echo, one_line
 
+_SENTENCE_END = re.compile(r"(?<=\w\w\.)\s+(?=[A-Z])|\n\n")
 _LONGEST_SUMMARY = 160
 _NARROWEST_COLUMN = 24
 _MOST_CHOICES = 8
@@ -66,7 +67,9 @@ def _add_members(rows: list[list[str]], shape: Shape, prefix: str, depth: int) -
     required = shape.required
     for name, member in shape.properties.items():
         notes = [str(each) for each in member.values("description")[:1]]
-        notes += [f"Default: {json.dumps(each, ensure_ascii=False)}" for each in member.values("default")[:1]]
+        notes += [
+            f"[default: {json.dumps(each, ensure_ascii=False)}]" for each in member.values("default")[:1]
+        ]
         rows.append([prefix + name + ("" if name in required else "?"), _type(member), " ".join(notes)])
         if depth > 1 and len(rows) < _MOST_ROWS:
             _add_members(rows, member, f"{prefix}{name}.", depth - 1)
@@ -100,8 +103,9 @@ _COLUMNS: dict[str, tuple[str, Callable[[str, Wire], str]]] = {
 
 
 def _summary(entry: Wire) -> str:
-    text = str(entry.get("description") or entry.get("title") or "").strip().partition("\n\n")[0]
-    return text if len(text) <= _LONGEST_SUMMARY else text[: _LONGEST_SUMMARY - 3] + "..."
+    text = str(entry.get("description") or entry.get("title") or "").strip()
+    sentence = _SENTENCE_END.split(text, maxsplit=1)[0]
+    return sentence if len(sentence) <= _LONGEST_SUMMARY else sentence[: _LONGEST_SUMMARY - 3] + "..."
 
 
 def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
