@@ -7,8 +7,17 @@ from urllib.parse import parse_qsl, urlencode
 
 import httpx
 import pytest
+from joserfc import jws
 
-from mcploom.auth import ClientCredentials, EnterpriseAuth, MemoryStore, OAuth, OAuthError, WorkloadIdentity
+from mcploom.auth import (
+    ClientCredentials,
+    EnterpriseAuth,
+    FileStore,
+    MemoryStore,
+    OAuth,
+    OAuthError,
+    WorkloadIdentity,
+)
 from mcploom.errors import AuthError, DefinitionError
 
 pytestmark = pytest.mark.anyio
@@ -300,6 +309,26 @@ async def test_step_up_ends_although_the_server_keeps_asking_for_more():
     web.status, web.accepts = 403, ask_for_more
     assert (await web.call()).status_code == 403
     assert web.asked["scope"] == "scope-0 scope-1 scope-2"
+
+
+async def test_a_bound_login_keeps_its_key_across_a_restart(tmp_path, skip_ahead):
+    def record(request):
+        if "dpop" in request.headers:
+            proofs.append(jws.extract_compact(request.headers["dpop"].encode()).protected["jwk"])
+        return web.answer(request)
+
+    web, proofs = Web(), []
+    web.transport = httpx.MockTransport(record)
+    web.resource["dpop_bound_access_tokens_required"] = True
+    tokens = {"access_token": "bound", "token_type": "DPoP", "refresh_token": "again", "expires_in": 60}
+    web.pages["/token"] = httpx.Response(200, json=tokens)
+    web.accepts = lambda request: request.headers.get("authorization") == "DPoP bound"
+    for _ in range(2):
+        assert (await web.call(web.oauth(store=FileStore(tmp_path)))).status_code == 200
+        skip_ahead(100)
+    assert [form["grant_type"] for form in web.forms] == ["authorization_code", "refresh_token"]
+    assert proofs == [proofs[0]] * 4
+    assert "d" not in proofs[0]
 
 
 async def test_a_workload_s_token_file_is_read_for_each_grant(tmp_path):

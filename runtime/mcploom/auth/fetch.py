@@ -164,9 +164,8 @@ class Fetcher:
     ) -> Reply:
         shown = excerpt(url.partition("?")[0])
         headers = {"accept": "application/json", "accept-encoding": "identity", **headers}
-        client = httpx.AsyncClient(
-            transport=self.transport, verify=self.transport is not None or tls_context(), timeout=None
-        )
+        verify = True if self.transport else tls_context()  # A given transport has certificates of its own.
+        client = httpx.AsyncClient(transport=self.transport, verify=verify, timeout=None)
         try:
             with anyio.fail_after(TIMEOUT):
                 await self.check(url)
