@@ -1,0 +1,131 @@
+"""A protocol revision as one side of a comparison: from its name, a schema file, a model or a package."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import mcploom_protocol
+from mcploom_codegen.diff.documents import Document
+from mcploom_codegen.diff.rules import NARROWED
+from mcploom_codegen.diff.shapes import Shape
+from mcploom_codegen.diff.structure import Comparison
+from mcploom_codegen.errors import InputError
+from mcploom_codegen.models import Library, Model, is_model, load_model
+from mcploom_codegen.models.overlays import find, settings_of
+from mcploom_codegen.pipeline import shapes
+
+
+@dataclass(frozen=True)
+class Protocol:
+    model: Model
+    """With its overlays applied."""
+    bare: Model | None
+    """As its schema has it, where that is known."""
+    basis: str
+    """The embedded revision that it is, or is most like."""
+    package: Path | None = None
+    """The folder of its generated modules, if it has one."""
+    definitions: dict[str, Any] = field(default_factory=dict)
+    """Those of its schema file that say more than its model does."""
+
+    @property
+    def resource_not_found(self) -> int:
+        return settings_of(library().overlays_of(replace(self.model, name=self.basis))).resource_not_found
+
+
+class Types:
+    """The shapes of a model's types."""
+
+    def __init__(self, model: Model, definitions: dict[str, Any], *, is_new: bool) -> None:
+        self.model = model
+        core = library().revisions[-1].types if model.kind == "extension" else {}
+        self.schemas = {**core, **model.types}
+        self._exact = dict(self.schemas)
+        for name, written in definitions.items():
+            if name in self._exact:
+                self._exact[name] = {"allOf": [self._exact[name], written]}
+        # These hold a JSON Schema, so a keyword that they stop naming is still in use.
+        fields = filter(None, (find(subject, self.schemas) for subject in library().common.plain_dicts))
+        free = [shapes.resolve(each, self.schemas) for each in fields if is_new]
+        root = {"$defs": {**definitions, **self._exact}, "definitions": {**definitions, **self._exact}}
+        self._document = Document(root, records=True, free_form=free)
+
+    def __getitem__(self, name: str) -> Shape:
+        return self._document.shape(self._exact[name])
+
+    def fields(self, name: str | None) -> dict[str, Any]:
+        fields: dict[str, Any] = self.schemas.get(name or "", {}).get("properties", {})
+        return fields
+
+    def field(self, name: str, key: str) -> tuple[Any, bool]:
+        """Its schema, and whether it is required."""
+        return self.fields(name).get(key), key in self.schemas.get(name, {}).get("required", ())
+
+    def extends(self, name: str, base: str) -> bool:
+        """Whether a type has all the fields of another. It may fix a field's value, or extend `_meta`."""
+        ours, theirs = self.fields(name), self.fields(base)
+        return bool(theirs) and all(
+            key in ours and (key == "_meta" or shapes.without(field, "fallback").items() <= ours[key].items())
+            for key, field in theirs.items()
+        )
+
+
+@cache
+def library() -> Library:
+    return Library()
+
+
+def read_protocol(path: Path, document: Any) -> Protocol:
+    known = {model.name: model for model in library().saved("revision")}
+    definitions, bare = {}, None
+    if not path.exists():
+        if (bare := known.get(path.name)) is None:
+            raise InputError(f"there is no model of revision {path}; there are {', '.join(known)}")
+        return Protocol(
+            library().complete(bare), bare, bare.name, _bindings(Path(mcploom_protocol.__path__[0]), bare)
+        )
+    if document is None or is_model(document):
+        model = load_model(path)
+        bare = next((each for each in known.values() if each.source.sha256 == model.source.sha256), None)
+    else:
+        model = bare = replace(library().derive(path.read_bytes(), str(path), max(known)), descriptions={})
+        definitions = _stricter(document.get("$defs") or document["definitions"], bare)
+    # Not by the file's name: an edited copy of an old revision must not get a later one's facts.
+    basis = max(known.values(), key=lambda each: _likeness(each, model)).name
+    if model is bare:
+        model = library().complete(replace(model, name=basis))
+    return Protocol(model, bare, basis, _bindings(path, model), definitions)
+
+
+def _bindings(folder: Path, model: Model) -> Path | None:
+    places = (folder, folder / model.module, *folder.glob(f"*/{model.module}"))
+    return next((place for place in places if (place / "model.json").is_file()), None)
+
+
+def types_of(old: Protocol, new: Protocol) -> tuple[Types, Types]:
+    """Overlays go by names and positions, so they would read a respelling of one revision as a change."""
+    before, after = old.model, new.model
+    if old.basis == new.basis and old.bare and new.bare:
+        before, after = old.bare, new.bare
+    return Types(before, old.definitions, is_new=False), Types(after, new.definitions, is_new=True)
+
+
+def _likeness(one: Model, other: Model) -> float:
+    ours, theirs = ({*model.methods, *model.types} for model in (one, other))
+    return len(ours & theirs) / len(ours | theirs)
+
+
+def _stricter(definitions: dict[str, Any], model: Model) -> dict[str, Any]:
+    """A model leaves out what a Python type cannot say, such as `uniqueItems`. A file is judged on it too."""
+    document = Document({"$defs": definitions | model.types, "definitions": definitions | model.types})
+    comparison = Comparison()
+    return {
+        name: written
+        for name, written in definitions.items()
+        if name not in model.types
+        or any(
+            each.finding.effect & NARROWED and each.finding.rule != "field-removed"
+            for each in comparison.differences(document.shape(model.types[name]), document.shape(written))
+        )
+    }
