@@ -13,6 +13,7 @@ import anyio
 from pydantic import BaseModel, Field
 
 from mcploom import Ask, Audio, Context, Header, Image, Server, ToolError, types
+from mcploom.errors import InternalError
 
 server = Server("everything", version="1.0.0")
 
@@ -318,6 +319,61 @@ def test_input_required_result_capabilities(ctx: Context) -> str | Asking:
     if ctx.client_capabilities.sampling:
         questions["greeting"] = completion("Generate a greeting")
     return Asking(input_requests=questions) if questions and not ctx.input_responses else "Nothing to ask"
+
+
+# Tasks
+
+
+@server.tool
+def greet(name: str) -> str:
+    """Answers at once."""
+    return f"Hello, {name}!"
+
+
+@server.tool(task=True)
+async def slow_compute(seconds: float, label: str = "") -> str:
+    """Takes its time."""
+    await anyio.sleep(seconds)
+    return f"Computed {label}"
+
+
+@server.tool(task="required")
+async def failing_job() -> None:
+    """Ends in a tool error."""
+    await anyio.sleep(1)
+    raise ToolError("The job failed")
+
+
+@server.tool(task=True)
+def protocol_error_job() -> None:
+    """Ends in a JSON-RPC error."""
+    raise InternalError("The job broke down")
+
+
+class Confirmation(BaseModel):
+    confirm: bool
+
+
+@server.tool(task=True)
+async def confirm_delete(filename: str, ctx: Context) -> str:
+    """Asks in mid-task."""
+    answer = await ctx.elicit(f"Delete {filename}?", Confirmation)
+    return f"Deleted {filename}" if answer and answer.data.confirm else f"Kept {filename}"
+
+
+@server.tool(task=True)
+async def multi_input(ctx: Context) -> str:
+    """Asks two things at once."""
+    async with anyio.create_task_group() as group:
+        group.start_soon(ctx.elicit, "What is your name?", Name)
+        group.start_soon(ctx.elicit, "Are you sure?", Confirmation)
+    return "Both were answered"
+
+
+@server.tool(task="required")
+def test_tool_with_task(user_name: Annotated[Name, Ask("What is your name?")]) -> str:
+    """Asks first, and then becomes a task."""
+    return f"Hello, {user_name.name}!"
 
 
 # Resources

@@ -25,6 +25,10 @@ class Limits:
     """Calls that wait in mid-body for the user's input."""
     input_timeout: float = 600
     """How long the user has to answer: the life of a parked call and of a `requestState`."""
+    max_tasks: int = 10_000
+    """Durable tasks that one process runs at once."""
+    task_ttl: float = 24 * 3600
+    """How long a task is kept after it was made, and so how long it may run."""
     max_listeners: int = 10_000
     """Open subscriptions to changes."""
     max_subscriptions: int = 10_000

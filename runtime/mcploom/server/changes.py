@@ -16,9 +16,14 @@ from mcploom.server.request import Request
 Topic: TypeAlias = tuple[str, str | None]
 """A notification's method and, where it has one, its subject."""
 
+TASK_STATUS = "notifications/tasks"
 # The parameter that holds a notification's subject.
-_SUBJECTS = {RESOURCE_UPDATED: "uri", "notifications/tasks": "taskId"}
+_SUBJECTS = {RESOURCE_UPDATED: "uri", TASK_STATUS: "taskId"}
 _STALLED = 1.0
+
+
+def params_of(topic: Topic) -> Wire:
+    return {} if topic[1] is None else {_SUBJECTS[topic[0]]: topic[1]}
 
 
 class Listener:

@@ -131,7 +131,7 @@ class Context(Generic[Lifespan]):
         """Sent if the caller asked for progress, and `progress` is more than the last time."""
         request = self._request
         if request.on_progress is not None:
-            await request.on_progress(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
+            request.on_progress(message or f"{progress:g}" + (f" of {total:g}" if total else ""))
         elif (token := request.meta.get("progressToken")) is not None and progress > request.progress:
             request.progress = progress
             params = {"progressToken": token, "progress": progress, "total": total, "message": message}
@@ -220,12 +220,14 @@ class Context(Generic[Lifespan]):
         question = prepare_question(request, question)
         if request.ask is None:
             raise MCPError(f"A handler of {request.name} cannot ask the client for input")
-        request.asking = request.asking or anyio.Lock()
-        async with request.asking:
-            # The user's time does not count towards a tool's timeout.
-            clock = request.deadline or anyio.CancelScope()
-            remaining, clock.deadline = clock.deadline - anyio.current_time(), math.inf
-            try:
-                return await request.ask(request, question)
-            finally:
-                clock.deadline = anyio.current_time() + remaining
+        # The user's time does not count towards a tool's timeout.
+        clock = request.deadline or anyio.CancelScope()
+        if not request.open_questions:
+            request.time_left, clock.deadline = clock.deadline - anyio.current_time(), math.inf
+        request.open_questions += 1
+        try:
+            return await request.ask(request, question)
+        finally:
+            request.open_questions -= 1
+            if not request.open_questions:
+                clock.deadline = anyio.current_time() + request.time_left

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import BaseModel
@@ -39,6 +40,9 @@ class Core:
     limits: Limits
     rate_limit: RateLimit | None
     state_key: bytes
+    has_stated_key: bool
+    redis: str | None
+    task_file: Path | None
     lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None
     routes: dict[str, Route] = field(default_factory=dict)
     middleware: list[Middleware] = field(default_factory=list)

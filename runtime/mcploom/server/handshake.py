@@ -23,8 +23,8 @@ from mcploom.protocol import (
     VERSION_KEY,
 )
 from mcploom.server.changes import Listener
-from mcploom.server.request import INPUT_REQUIRED, Channel, Request
-from mcploom.server.rounds import open_questions
+from mcploom.server.request import Channel, Request
+from mcploom.server.rounds import ask_until_complete
 
 if TYPE_CHECKING:
     from mcploom.server.service import Service
@@ -71,15 +71,9 @@ class Session:
             await self._service.core.filters["resourceSubscriptions"].allowed(
                 request, [request.params["uri"]]
             )
-        for _ in range(self._service.limits.max_input_rounds + 1):
-            result = await self._service.core.dispatch(request)
-            if result.get("resultType") != INPUT_REQUIRED:
-                self._apply(request)
-                return result
-            questions = open_questions(request, result)
-            responses = {key: await self._ask(request, question) for key, question in questions.items()}
-            request.replace_params({"inputResponses": responses, "requestState": result.get("requestState")})
-        raise ToolError("The call came back for input too often (Limits.max_input_rounds)")
+        result = await ask_until_complete(request, self._service.core.dispatch)
+        self._apply(request)
+        return result
 
     def _apply(self, request: Request) -> None:
         match request.name:

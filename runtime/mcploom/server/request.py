@@ -36,6 +36,13 @@ class Channel:
         """Whom the state that a request makes belongs to."""
         return self.principal.key if self.principal else ""
 
+    def network(self) -> Mapping[str, str]:
+        """For a span."""
+        if self.headers is None:
+            return {"network.transport": "pipe"}
+        known = {"client.address": self.address} if self.address else {}
+        return {"network.transport": "tcp", "network.protocol.name": "http", **known}
+
     async def send(self, data: bytes) -> None:
         """Sends a message ahead of the response. It is dropped if the peer has gone."""
 
@@ -74,11 +81,15 @@ class Request:
     deadline: anyio.CancelScope | None = None
     listener: "Listener | None" = None
     ask: Asker | None = None
-    asking: anyio.Lock | None = None
+    open_questions = 0
+    time_left = 0.0
+    """Of `deadline`, while a question is open."""
+    scopes: tuple[str, ...] = ()
+    """Those that it has needed so far, which whoever carries it on must have too."""
     answers: Mapping[str, Wire] = {}
     """The responses to `Ask` parameters from earlier rounds."""
     progress = float("-inf")
-    on_progress: Callable[[str], Awaitable[None]] | None = None
+    on_progress: Callable[[str], None] | None = None
     personal = False
     """Whether the result may differ between callers, which forbids a public cache scope."""
     cancelled = False
@@ -134,6 +145,7 @@ class Request:
     def require_scopes(self, scopes: Sequence[str]) -> None:
         """Scopes belong to tokens, so a caller on stdio or in this process needs none."""
         self.personal = True
+        self.scopes = tuple(dict.fromkeys((*self.scopes, *scopes)))
         principal = self.channel.principal
         if self.channel.headers is not None and not (principal and principal.scopes.issuperset(scopes)):
             raise InsufficientScopeError(scopes)

@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING
 import anyio
 
 from mcploom.concurrency import Signal
-from mcploom.errors import InvalidParamsError, InvalidValueError, OverloadedError, URLElicitationRequiredError
+from mcploom.errors import (
+    InvalidParamsError,
+    InvalidValueError,
+    OverloadedError,
+    ToolError,
+    URLElicitationRequiredError,
+)
 from mcploom.jsonrpc import Wire
 from mcploom.server.failures import is_cancellation
 from mcploom.server.forms import ELICIT
-from mcploom.server.request import INPUT_REQUIRED, Request, prepare_question
+from mcploom.server.request import INPUT_REQUIRED, Handler, Request, prepare_question
 from mcploom.server.sealing import seal, unseal
 
 if TYPE_CHECKING:
@@ -52,16 +58,19 @@ class Rounds:
             request.personal = True
         if (sealed := request.params.get("requestState")) is None:
             return None
-        state = unseal(request, sealed)
+        state = unseal(request, self._service.without_holder(sealed))
         request.personal = True
         request.answers = state.get("answers", {})
         request.replace_params({"requestState": state.get("own")})
         return state.get("ticket")
 
     def _resume(self, ticket: str, request: Request) -> "Call":
-        call = self._parked.pop(ticket, None)
+        call = self._parked.get(ticket)
         if call is None:
             raise InvalidParamsError("The call that this requestState belongs to is over. Make it again")
+        if call.request.scopes:
+            request.require_scopes(call.request.scopes)
+        del self._parked[ticket]
         call.resume(request)
         return call
 
@@ -85,12 +94,14 @@ class Rounds:
 
     def _sealed(self, request: Request, result: Wire) -> Wire:
         if isinstance(result, _Parked):
-            state = {"ticket": result.pop("ticket")}
-        else:
-            state = {"answers": request.answers} if request.answers else {}
-            if result.get("requestState") is not None:
-                state["own"] = result["requestState"]
-            result = {**result, "inputRequests": open_questions(request, result)}
+            state = seal(request, {"ticket": result.pop("ticket")})
+            return {**result, "requestState": self._service.held_here(state)}
+        return self._carried(request, {**result, "inputRequests": open_questions(request, result)})
+
+    def _carried(self, request: Request, result: Wire) -> Wire:
+        state: Wire = {"answers": request.answers} if request.answers else {}
+        if result.get("requestState") is not None:
+            state["own"] = result["requestState"]
         return {**result, "requestState": seal(request, state)} if state else result
 
 
@@ -106,6 +117,19 @@ def open_questions(request: Request, result: Wire) -> Wire:
     return {key: prepare_question(request, question) for key, question in questions.items()}
 
 
+async def ask_until_complete(request: Request, run: Handler) -> Wire:
+    """For a caller who can be asked directly: plays the rounds that its client would otherwise play."""
+    assert request.ask is not None
+    for _ in range(request.service.limits.max_input_rounds + 1):
+        result = await run(request)
+        if result.get("resultType") != INPUT_REQUIRED:
+            return result
+        questions = open_questions(request, result)
+        responses = {key: await request.ask(request, question) for key, question in questions.items()}
+        request.replace_params({"inputResponses": responses, "requestState": result.get("requestState")})
+    raise ToolError("The call came back for input too often (Limits.max_input_rounds)")
+
+
 class Call:
     """A handler in a task of its own, so that it can outlive the request that started it."""
 
@@ -114,6 +138,7 @@ class Call:
         self.question: Wire | None = None
         self.key = ""
         self._asked = 0
+        self._turn: anyio.Lock | None = None
         self._response: Wire = {}
         self._result: Wire | None = None
         self._error: BaseException | None = None
@@ -137,15 +162,17 @@ class Call:
                 self._unpark()
 
     async def _ask(self, request: Request, question: Wire) -> Wire:
-        self._asked += 1
-        self.key, self.question = f"input_{self._asked}", question
-        self._changed.notify()
-        try:
-            while self.question is not None:
-                await self._changed.wait()
-        finally:
-            self.question = None
-        return self._response
+        self._turn = self._turn or anyio.Lock()
+        async with self._turn:
+            self._asked += 1
+            self.key, self.question = f"input_{self._asked}", question
+            self._changed.notify()
+            try:
+                while self.question is not None:
+                    await self._changed.wait()
+            finally:
+                self.question = None
+            return self._response
 
     async def outcome(self) -> Wire | None:
         """The result, or None when there is a question."""

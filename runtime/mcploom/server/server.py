@@ -8,6 +8,7 @@ import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Unpack, overload
 
@@ -33,6 +34,8 @@ from mcploom.server.functions.function import Function, suggestion
 from mcploom.server.ratelimit import RateLimit
 from mcploom.server.request import Channel, Request
 from mcploom.server.service import Service
+from mcploom.server.tasks.tasks import offer_tasks
+from mcploom.server.tasks.tool import TaskTool
 
 if TYPE_CHECKING:
     from mcploom.auth import Verifier
@@ -69,6 +72,8 @@ class Server(Generic[Lifespan]):
         rate_limit: RateLimit | None = None,
         limits: Limits | None = None,
         state_key: str | bytes | None = None,
+        redis: str | None = None,
+        task_file: str | os.PathLike[str] | None = None,
         revisions: Iterable[str] | None = None,
         protocol: ModuleType | None = None,
     ) -> None:
@@ -78,6 +83,8 @@ class Server(Generic[Lifespan]):
             offers: Lists to advertise while they are still empty. Others are once they have an entry.
             ttl: Seconds for which a client may keep a list.
             state_key: Seals `requestState`. By default MCPLOOM_STATE_KEY, or else a new one at each start.
+            redis: The URL of the Redis that several workers share. By default MCPLOOM_REDIS_URL.
+            task_file: Where tasks are kept without Redis. By default MCPLOOM_TASK_FILE, or the state folder.
             revisions: The revisions to serve, if not all.
             protocol: A package made by `mcploom generate`, in place of the built-in one.
         """
@@ -92,6 +99,8 @@ class Server(Generic[Lifespan]):
             raise DefinitionError("page_size must be at least 1")
         info: Wire = {"name": name, "version": version, "title": title, "description": description}
         info |= {"websiteUrl": website_url, "icons": [icon.to_wire() for icon in icons] if icons else None}
+        state_key = state_key or os.environ.get("MCPLOOM_STATE_KEY")
+        task_file = task_file or os.environ.get("MCPLOOM_TASK_FILE")
         self._core = core = Core(
             protocol=loaded,
             revisions=tuple(each for each in loaded.names if each in wanted),
@@ -100,12 +109,16 @@ class Server(Generic[Lifespan]):
             hints=cache_hints(ttl, cache_scope),
             limits=limits or Limits(),
             rate_limit=rate_limit,
-            state_key=_derive_key(state_key or os.environ.get("MCPLOOM_STATE_KEY")),
+            state_key=_derive_key(state_key),
+            has_stated_key=bool(state_key),
+            redis=redis or os.environ.get("MCPLOOM_REDIS_URL") or None,
+            task_file=Path(task_file).absolute() if task_file else None,
             lifespan=lifespan and partial(lifespan, self),
         )
         self._tools, self._prompts = Tools(core, page_size), Prompts(core, page_size)
         self._resources = Resources(core, page_size)
         self._services: dict[object, Service] = {}
+        self._tools.catalog.observers.append(self._offer_tasks)
         for catalog in (self._prompts.catalog, self._resources.templates):
             catalog.observers.append(self._offer_completion)
         openers = {
@@ -130,8 +143,12 @@ class Server(Generic[Lifespan]):
         self, function: Callable[..., Any], name: str | None = None, **options: Unpack[ToolOptions]
     ) -> None:
         check_options(options, ToolOptions)
-        tool = Tool(self._core, function, name, options)
+        tool = (TaskTool if options.get("task") else Tool)(self._core, function, name, options)
         self._tools.catalog.add(tool.definition["name"], tool, options.get("replace", False))
+
+    def _offer_tasks(self, name: str, tool: Entry | None) -> None:
+        if getattr(tool, "task", False):
+            offer_tasks(self._core)
 
     def remove_tool(self, name: str) -> None:
         self._tools.catalog.remove(name)

@@ -2,14 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.lowlevel
 from pydantic_core import ValidationError
 
-from mcploom import jsonrpc
+from mcploom import jsonrpc, tracing
 from mcploom.concurrency import Background, Signal
 from mcploom.errors import (
     InternalError,
@@ -32,8 +33,12 @@ from mcploom.server.lifespans import Lifespans
 from mcploom.server.ratelimit import Allowances
 from mcploom.server.request import Channel, Request
 from mcploom.server.rounds import Rounds
+from mcploom.server.tasks.tasks import Tasks
 from mcploom.server.threads import Threads
 from mcploom_protocol.table import Revision
+
+if TYPE_CHECKING:
+    from mcploom.server.workers.cluster import Cluster
 
 Outcome = tuple[bytes | None, ProtocolError | None]
 """The response, which a notification or a cancelled request lacks, and the error that it holds."""
@@ -51,6 +56,8 @@ class Service:
         self.listeners = Listeners(core.limits)
         self.rounds = Rounds(self)
         self.on_close = [on_close]
+        self.cluster: Cluster | None = None
+        self._joining = anyio.Lock()
         self._allowances = Allowances(core.rate_limit) if core.rate_limit else None
         self._unsendable: tuple[type[Exception], ...] = (InvalidValueError, LimitError)
         self._unsendable += core.protocol.projection_errors
@@ -59,18 +66,40 @@ class Service:
         self._idle = Signal()
         self._thread = threading.get_ident()
         loop: Any = anyio.lowlevel.current_token().native_token
-        self._call_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
+        self._call_soon_threadsafe = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
         core.observers.append(self._observe)
         self.background.spawn(self._deregister_at_end)
 
     async def acquire(self) -> None:
         self._users += 1
         try:
+            if self.core.redis is not None:
+                await self._join_cluster(self.core.redis)
             for core in self.core.family():
                 await self.lifespans.start(core)
         except BaseException:
             await self.release()
             raise
+
+    async def _join_cluster(self, url: str) -> None:
+        from mcploom.server.workers.cluster import Cluster
+
+        async with self._joining:
+            if self.cluster is None:
+                cluster = Cluster(self, url)
+                await cluster.open()
+                self.cluster = cluster
+
+    @cached_property
+    def tasks(self) -> Tasks:
+        return Tasks(self)
+
+    def held_here(self, handle: str) -> str:
+        """Marks a session id or a request state as this worker's, so that the others send it here."""
+        return handle if self.cluster is None else f"{self.cluster.bus.worker}.{handle}"
+
+    def without_holder(self, handle: str) -> str:
+        return handle if self.cluster is None else handle.rpartition(".")[2]
 
     async def release(self) -> None:
         self._users -= 1
@@ -78,8 +107,12 @@ class Service:
             self._deregister()
             with anyio.CancelScope(shield=True):
                 await self.drain()
+                if "tasks" in vars(self):
+                    await self.tasks.aclose()
                 await self.background.aclose()
                 await self.lifespans.aclose()
+                if self.cluster is not None:
+                    await self.cluster.aclose()
 
     async def drain(self) -> None:
         """Ends the subscriptions, and gives the calls in flight their grace."""
@@ -103,9 +136,19 @@ class Service:
 
     def _observe(self, method: str, params: Wire) -> None:
         if threading.get_ident() == self._thread:
-            self.listeners.deliver(method, params)
+            self.announce(method, params)
         else:
-            self._call_soon(partial(self.listeners.deliver, method, params))
+            self.call_soon(self.announce, method, params)
+
+    def announce(self, method: str, params: Wire) -> None:
+        self.listeners.deliver(method, params)
+        if self.cluster is not None:
+            self.cluster.announce(method, params)
+
+    def call_soon(self, function: Callable[..., object], *args: Any) -> None:
+        """From any thread. Does nothing once the event loop has ended."""
+        with suppress(RuntimeError):
+            self._call_soon_threadsafe(function, *args)
 
     def admit(self, message: Wire, channel: Channel, session: Session | None = None) -> Request:
         """Finds the revision and the route, and checks the params. Raises `ProtocolError`."""
@@ -157,22 +200,31 @@ class Service:
     async def answer(self, request: Request) -> Outcome:
         """Never raises, unless this task is cancelled."""
         deliveries = self.listeners.deliveries
+        result = await (self._traced(request) if tracing.is_on() else self._resolve(request))
+        if self.listeners.deliveries != deliveries:
+            # Lets a change that this call made reach the client's cache ahead of the response.
+            await anyio.lowlevel.checkpoint()
+        return self.respond(request, result)
+
+    async def _traced(self, request: Request) -> Wire | ProtocolError:
+        subject = request.name, request.params, request.id, request.revision.name
+        with tracing.span("server", *subject, request.channel.network()) as span:
+            span.record(result := await self._resolve(request))
+            return result
+
+    async def _resolve(self, request: Request) -> Wire | ProtocolError:
         self._in_flight += 1
         try:
             self._check_load(request)
-            result: Wire | ProtocolError = await (request.session or self.rounds).resolve(request)
+            return await (request.session or self.rounds).resolve(request)
         except BaseException as error:
             if is_cancellation(error):
                 request.cancel()
                 raise
-            result = explain(request, error)
+            return explain(request, error)
         finally:
             self._in_flight -= 1
             self._idle.notify()
-        if self.listeners.deliveries != deliveries:
-            # Lets a change that this call made reach the client's cache ahead of the response.
-            await anyio.lowlevel.checkpoint()
-        return self._respond(request, result)
 
     def _check_load(self, request: Request) -> None:
         if self._in_flight - len(self.listeners) > self.limits.max_in_flight:
@@ -180,7 +232,7 @@ class Service:
         if self._allowances is not None and request.name not in ("ping", "initialize", "server/discover"):
             self._allowances.spend(request.channel.owner or request.channel.address or "")
 
-    def _respond(self, request: Request, result: Wire | ProtocolError) -> Outcome:
+    def respond(self, request: Request, result: Wire | ProtocolError) -> Outcome:
         if request.id is None:
             return None, None
         if not isinstance(result, dict):
@@ -192,7 +244,7 @@ class Service:
             failure = unusable_result(error)
             if result.get("isError"):
                 return self.refusal(request.id, InternalError(str(failure)))
-            return self._respond(request, explain(request, failure))
+            return self.respond(request, explain(request, failure))
 
     def _encode_result(self, request: Request, result: Wire) -> bytes:
         revision = request.revision

@@ -11,7 +11,7 @@ import anyio.to_thread
 
 from mcploom import jsonrpc
 from mcploom.concurrency import logger
-from mcploom.errors import InternalError
+from mcploom.errors import DefinitionError, InternalError
 from mcploom.server.features.catalog import Catalog
 from mcploom.server.features.content import as_data
 from mcploom.server.features.entry import check_options
@@ -75,7 +75,7 @@ class App:
         if loop in self._endpoints:
             await service.release()
         else:
-            self._endpoints[loop] = Endpoint(service, self._tools)
+            self._endpoints[loop] = Endpoint(service, self._tools, self._protected)
             service.on_close.append(partial(self._endpoints.pop, loop, None))
         return self._endpoints[loop]
 
@@ -89,8 +89,9 @@ class App:
         try:
             endpoint = await self._open()
         except Exception as error:
-            logger.exception("The server's lifespan failed")
-            await send({"type": "lifespan.startup.failed", "message": f"{type(error).__name__}: {error}"})
+            if not isinstance(error, DefinitionError):
+                logger.exception("The server's lifespan failed")
+            await send({"type": "lifespan.startup.failed", "message": f"The server cannot start: {error}"})
             return
         await send({"type": "lifespan.startup.complete"})
         await receive()

@@ -17,7 +17,7 @@ from mcploom.errors import (
 from mcploom.jsonrpc import Wire
 from mcploom.protocol import VERSION_KEY
 from mcploom.server.features.catalog import Catalog
-from mcploom.server.http.reply import JSON, RefusedError, Reply, Watcher
+from mcploom.server.http.reply import JSON, ASGIApp, RefusedError, Reply, Watcher
 from mcploom.server.http.sessions import SESSION, Sessions
 from mcploom.server.request import Request
 from mcploom.server.service import Service
@@ -32,12 +32,18 @@ _STATUSES = {
 
 
 class Endpoint:
-    def __init__(self, service: Service, tools: Catalog[Any]) -> None:
+    def __init__(self, service: Service, tools: Catalog[Any], app: ASGIApp) -> None:
+        """`app` is this endpoint with its auth, for requests that other workers relay."""
         self.service = service
         self._tools = tools
         self._sessions = Sessions(service)
         self._watcher = Watcher(service.background, service.limits.keep_alive)
         self._alone: dict[Reply, Request] = {}
+        self._relay = None
+        if service.cluster is not None:
+            from mcploom.server.workers.relay import Relay
+
+            self._relay = Relay(service, app)
 
     async def serve(self, reply: Reply) -> None:
         """Raises `RefusedError` only before anything was sent."""
@@ -54,7 +60,10 @@ class Endpoint:
         self._watcher.add(reply)
         try:
             with reply.scope:
-                if body is not None and self._stands_alone(message, reply):
+                alone = body is not None and self._stands_alone(message, reply)
+                if self._relay and await self._relay.forward(_handle(reply, message, alone), reply, body):
+                    return
+                if alone and body is not None:
                     await self._serve_alone(reply, message, body)
                 else:
                     await self._sessions.serve(reply, message)
@@ -125,10 +134,20 @@ class Endpoint:
         self.service.listeners.close()
         self.service.background.spawn(self._sessions.aclose)
         await self.service.drain()
+        if self._relay is not None:
+            await self._relay.drain()
         for reply, request in tuple(self._alone.items()):
             with anyio.move_on_after(0.1):
                 await reply.finish(*self.service.refusal(request.id, InternalError("The server is stopping")))
             reply.abandon()
+
+
+def _handle(reply: Reply, message: Any, stands_alone: bool) -> object:
+    """What ties a request to state in one worker's memory."""
+    if not stands_alone:
+        return reply.headers.get(SESSION, b"").decode("latin-1")
+    params = message.get("params") if type(message) is dict else None
+    return params.get("requestState") if type(params) is dict else None
 
 
 def _stated_version(message: Any) -> Any:

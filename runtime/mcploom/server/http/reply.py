@@ -16,6 +16,7 @@ from mcploom.server.request import Channel
 Scope: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send: TypeAlias = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+ASGIApp: TypeAlias = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers: TypeAlias = list[tuple[bytes, bytes]]
 
 JSON = b"application/json"
@@ -115,15 +116,25 @@ class Reply(Channel):
         """Adds to the event stream, which the first write opens."""
         if self.ended:
             return
-        self.ended = last
+        opening = []
+        if not self.started:
+            chunk, headers = self.opening + chunk, _STREAM_HEADERS + self.extra_headers
+            opening.append({"type": "http.response.start", "status": 200, "headers": headers})
+        self.started, self.ended = True, last
+        await self._emit(*opening, {"type": "http.response.body", "body": chunk, "more_body": not last})
+
+    async def pass_on(self, message: MutableMapping[str, Any]) -> None:
+        """Sends a part of another worker's response, which has its own keep-alives."""
+        self.started, self.takes_stream = True, False
+        self.ended = message["type"] == "http.response.body" and not message.get("more_body")
+        await self._emit(message)
+
+    async def _emit(self, *messages: MutableMapping[str, Any]) -> None:
         self._writing += 1
         self._last_write = time.monotonic()
         try:
-            if not self.started:
-                self.started, chunk = True, self.opening + chunk
-                headers = _STREAM_HEADERS + self.extra_headers
-                await self._send({"type": "http.response.start", "status": 200, "headers": headers})
-            await self._send({"type": "http.response.body", "body": chunk, "more_body": not last})
+            for message in messages:
+                await self._send(message)
         except OSError:
             self.abandon()
         finally:

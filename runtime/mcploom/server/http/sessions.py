@@ -163,7 +163,7 @@ class Sessions:
             if idle is None:
                 raise RefusedError(503, OverloadedError("Too many open connections (Limits.max_sessions)"))
             self._close(idle)
-        return secrets.token_urlsafe(24), HTTPSession(self._service, reply.owner)
+        return self._service.held_here(secrets.token_urlsafe(24)), HTTPSession(self._service, reply.owner)
 
     def _find(self, reply: Reply, request_id: Any) -> tuple[str, HTTPSession]:
         id = reply.headers.get(SESSION, b"").decode("latin-1")

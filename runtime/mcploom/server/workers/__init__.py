@@ -1,0 +1,1 @@
+"""What lets any worker take any request, on Redis."""
