@@ -7,6 +7,7 @@ from mcploom_codegen.errors import InputError
 from mcploom_codegen.targets import fetch_contract, parse_target
 from tests.cli import shop
 from tests.cli.running import SHOP, mcploom
+from tests.support.needs import ROOT
 
 HEAD = "from mcploom import Server\n"
 
@@ -72,6 +73,9 @@ def test_a_server_in_a_config(tmp_path):
         ("missing.py:app", "no file missing.py"),
         ("missing.json#a", "no file missing.json"),
         ("localhost:8000/mcp", "needs http://"),
+        ("http://[bad", "not a valid URL"),
+        ("http://127.0.0.1:port/", "not a valid URL"),
+        pytest.param(str(ROOT / "README.md"), "A TARGET is", id="prose"),
         (".", "is a folder"),
         ("stdio:", "must follow --"),
         ("stdio:no-such-command-anywhere", "cannot find the command"),

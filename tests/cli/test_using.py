@@ -89,6 +89,13 @@ def test_read_shows_text_and_saves_exact_bytes(tmp_path):
     assert "shop://nothing" in mcploom("read", SHOP, "shop://nothing", status=1).stderr
 
 
+@pytest.mark.parametrize("args", [["read", SHOP, "shop://motto", "--out"], ["install", SHOP, "--config"]])
+def test_a_pipe_or_a_device_is_never_replaced(tmp_path, args):
+    os.mkfifo(tmp_path / "pipe")
+    assert "not a regular file" in mcploom(*args, tmp_path / "pipe", status=2).stderr
+    assert (tmp_path / "pipe").is_fifo()
+
+
 @pytest.mark.parametrize(
     "args",
     [

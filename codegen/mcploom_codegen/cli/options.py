@@ -45,7 +45,8 @@ def client_options(command: Command) -> Command:
     )(command)
     command = click.option(
         "--timeout",
-        type=click.FloatRange(0, min_open=True),
+        type=float,
+        callback=_positive,
         default=60,
         show_default=True,
         metavar="SECONDS",
@@ -54,6 +55,12 @@ def client_options(command: Command) -> Command:
     command = click.option("--revision", callback=_revision, help="Speak this protocol revision.")(command)
     command = server_options(command)
     return click.option("--json", is_flag=True, help="Print JSON, as on the wire.")(command)
+
+
+def _positive(ctx: click.Context, param: click.Parameter, given: float) -> float:
+    if not given > 0:
+        raise click.BadParameter("it must be more than 0")
+    return given
 
 
 def _headers(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -37,6 +37,8 @@ def section_key(host: str | None) -> str:
 
 def register(path: Path, host: str | None, name: str, entry: Entry, *, force: bool) -> bool:
     """Puts an entry in a config, and says whether that changed it."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file")
     try:
         text, encoding = jsonc.read(path) if path.exists() else ("", "utf-8")
         if jsonc_edit.is_blank(text):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -81,7 +82,7 @@ def parse_target(text: str) -> Target:
     if text.startswith(COMMAND_PREFIX):
         return _parse_command(text.removeprefix(COMMAND_PREFIX))
     if text.lower().startswith(("http://", "https://")):
-        return UrlTarget(text)
+        return _parse_url(text)
     path = Path(os.path.expanduser(text))
     if os.path.isfile(path):
         return PythonTarget(path.absolute(), None) if path.suffix == ".py" else _parse_file(path)
@@ -98,6 +99,16 @@ def parse_target(text: str) -> Target:
         raise InputError(f"{text} needs http:// or https:// in front")
     fault = f"{text} is a folder" if os.path.isdir(path) else f"there is no file {text.partition('#')[0]}"
     raise InputError(f"{fault}. A TARGET is {FORMS}")
+
+
+def _parse_url(text: str) -> UrlTarget:
+    try:
+        parts = urlsplit(text)
+        if parts.port == 0 or not parts.hostname:
+            raise ValueError("it names no host and port to connect to")
+    except ValueError as error:
+        raise InputError(f"{text} is not a valid URL: {error}") from None
+    return UrlTarget(text)
 
 
 def _parse_command(line: str) -> CommandTarget:
@@ -126,7 +137,8 @@ def _parse_file(path: Path) -> Target:
     try:
         document = jsonc.parse(jsonc.read(path)[0], path)
     except ConfigError as error:
-        raise InputError(str(error)) from None
+        hint = "" if ".json" in path.name else f" A TARGET is {FORMS}"
+        raise InputError(f"{error}{hint}") from None
     is_config = not is_contract(document) and document.keys() & {"mcpServers", "servers", "mcp"}
     return _parse_config(path, "") if is_config else ContractTarget(path)
 

@@ -59,5 +59,7 @@ def check_out(out: Path | None, *, json: bool) -> None:
         raise InputError("--out does not go with --json: redirect the output instead")
     if str(out) == "-" and sys.stdout.isatty():
         raise InputError("--out - writes raw bytes, which a terminal would obey: use a pipe or a file")
+    if out and out.exists() and not out.is_file():
+        raise InputError(f"{out} is not a regular file: use --out - and redirect the output")
     if out and not out.parent.is_dir():
         raise InputError(f"there is no folder {out.parent}")

@@ -1,22 +1,25 @@
 """Tool definitions in the shapes that model APIs take."""
 
-from copy import deepcopy
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import unquote
 
-from mcploom.jsonrpc import Wire
+from pydantic_core import from_json
+
+from mcploom.jsonrpc import Wire, dump
 from mcploom.schemas import map_children
-from mcploom.types import Tool
+
+if TYPE_CHECKING:
+    from mcploom.types import Tool
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _REFUSED_AT_ROOT = (*_COMBINATORS, "$ref", "not", "enum", "const")
 
 
-def for_anthropic(tool: Tool) -> Wire:
+def for_anthropic(tool: "Tool") -> Wire:
     return {**_heading(tool), "input_schema": _parameters(tool)}
 
 
-def for_openai(tool: Tool, api: Literal["chat", "responses"]) -> Wire:
+def for_openai(tool: "Tool", api: Literal["chat", "responses"]) -> Wire:
     function = {**_heading(tool), "parameters": _parameters(tool)}
     if api == "responses":
         # Strict mode takes only schemas that were written for it.
@@ -24,17 +27,17 @@ def for_openai(tool: Tool, api: Literal["chat", "responses"]) -> Wire:
     return {"type": "function", "function": function}
 
 
-def _heading(tool: Tool) -> Wire:
+def _heading(tool: "Tool") -> Wire:
     description = tool.description or tool.title
     return {"name": tool.name, **({"description": description} if description else {})}
 
 
-def _parameters(tool: Tool) -> Wire:
+def _parameters(tool: "Tool") -> Wire:
     """An API refuses a whole request for one schema whose root is not a plain object.
 
     Such a root is widened to the properties of all its branches. The server still checks each call.
     """
-    root = deepcopy(tool.input_schema)
+    root = from_json(dump(tool.input_schema))  # A deep copy, and a quick one.
     properties, required = _gather(root, root, set())
     schema = {key: value for key, value in root.items() if key not in _REFUSED_AT_ROOT}
     schema |= {"type": "object", "properties": properties}

@@ -16,9 +16,11 @@ _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Chinese and Japanese put no spaces between words, so each character counts as one.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 _SENTENCE_END = re.compile(r"\.\s")
-_FILLER = re.compile(
-    "a|an|and|are|as|at|be|by|can|do|does|for|from|how|i|in|into|is|it|its|my|of|on|or|please|that|the|this|"
-    "to|want|what|which|with|you"
+_FILLER = frozenset(
+    _WORD.findall(
+        "a an and are as at be by can do does for from how i in into is it its my of on or please that the "
+        "this to want what which with you"
+    )
 )
 
 
@@ -50,7 +52,7 @@ class Index:
         ranked = [self._rows[row] for row, _ in scores.most_common()]
         if _WORD.fullmatch(name) is None:
             ranked.sort(key=lambda tool: (tool.name != name, not tool.name.endswith(f"_{name}")))
-        return ranked[:limit]
+        return ranked[: max(limit, 0)]
 
 
 def _fields(tool: Tool) -> dict[str, str]:
@@ -70,6 +72,7 @@ def _words(text: str) -> list[str]:
     """Words in lower case. `GitHub` gives both its parts and itself."""
     words = []
     for word in _WORD.findall(text):
-        parts = [] if word.islower() else _HUMP.split(word)
-        words += [word, *parts] if len(parts) > 1 else [word]
-    return [word for word in map(str.lower, words) if not _FILLER.fullmatch(word)]
+        words.append(word)
+        if not word.islower() and len(parts := _HUMP.split(word)) > 1:
+            words += parts
+    return [word for word in map(str.lower, words) if word not in _FILLER]
