@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import sys
@@ -213,6 +214,16 @@ async def test_listening_goes_on_after_a_restart(era):
         with pytest.raises(ServerExitedError):
             await client.call_tool("die")
         assert (await anext(events)).method == "notifications/tools/list_changed"
+
+
+def test_progress_arrives_under_plain_asyncio():
+    async def main():
+        async with Client(raw()) as client:
+            await client.call_tool("pid", on_progress=reports.append)
+
+    reports = []
+    asyncio.run(main())
+    assert [each.progress for each in reports] == [1]
 
 
 async def test_threads_stand_in_where_pipes_cannot_be_waited_on(monkeypatch):

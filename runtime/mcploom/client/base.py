@@ -137,12 +137,12 @@ class BaseClient:
                 if hasattr(stubs, method.python_name):
                     setattr(self, method.python_name, getattr(stubs, method.python_name))
 
-    def using(self, stubs: type[Stubs]) -> Stubs:
+    def using(self, stubs: Callable[[], Stubs]) -> Stubs:
         """An extension's generated stubs, on this client. From now on it declares that extension."""
         generated: Any = stubs
         self._caller.methods.update(generated.methods)
         self._declare(generated.extension)
-        bound: Stubs = self._caller.settings.protocol.bind(stubs, self._send)
+        bound: Stubs = self._caller.settings.protocol.bind(generated, self._send)
         return bound
 
     def _declare(self, extension: str | None) -> None:

@@ -59,6 +59,7 @@ def serve(id, method, params):
     elif method == "tools/list":
         send(id=id, result={"tools": []})
     elif method == "tools/call":
+        send(method="notifications/progress", params={**params["_meta"], "progress": 1})
         call(id, params["name"], params.get("arguments", {}))
     else:
         send(id=id, error={"code": -32601, "message": "Method not found"})

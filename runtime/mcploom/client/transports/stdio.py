@@ -52,6 +52,8 @@ class _Pump(LineReader):
             for line in lines:
                 take(line)
 
+        # A callback has no task, by which anyio would recognise the loop.
+        sniffio.current_async_library_cvar.set("asyncio")
         loop, ended = asyncio.get_running_loop(), anyio.Event()
         loop.add_reader(self._fd, on_readable)
         try:
