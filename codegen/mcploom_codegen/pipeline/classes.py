@@ -1,13 +1,13 @@
 """Pydantic classes for types in normal form.
 
-datamodel-code-generator writes the declarations. It costs about a millisecond a field and most fields recur,
-within a schema and between revisions, so it is given each distinct field once; libcst then reads them back.
+datamodel-code-generator writes the declarations. It costs about a millisecond a field and most types recur,
+within a schema and between revisions, so it is given each distinct type once; libcst then reads them back.
 """
 
 import json
 import warnings
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,7 @@ from . import shapes
 from .names import pascal_case, python_names
 from .shapes import Schema, Types, is_object, name_of
 
+_TAGGED = "Tagged_"
 _READ_ONLY = {"list": "Sequence", "dict": "Mapping"}
 
 
@@ -69,7 +70,7 @@ class ClassWriter:
     """Call `add` for each module, then `write` once: it fills in their hints and declarations."""
 
     def __init__(self) -> None:
-        self._wanted: dict[str, list[Field]] = {}
+        self._wanted: dict[tuple[str, bool], list[Field]] = {}
         self._markers: dict[str, tuple[str, str]] = {}
 
     def add(self, types: Types, docs: Mapping[str, str], imported: Types | None = None) -> Module:
@@ -79,7 +80,9 @@ class ClassWriter:
         for name in _definition_order(types):
             schema = types[name]
             is_class = is_object(schema)
-            ahead = {used for used in shapes.references(schema) if used in types} - module.definitions.keys()
+            ahead = {
+                used for used in shapes.references(schema) if used in types and used not in module.definitions
+            }
             module.has_cycles |= bool(ahead)
             if is_class:
                 fields = self._fields(name, known, docs, module)
@@ -101,7 +104,7 @@ class ClassWriter:
             if others or marker in types or module.tags.setdefault(marker, attribute) != attribute:
                 return None
             listed = " | ".join(str(name_of(member)) for member in schema.get("anyOf", [schema]))
-            placeholder = f"Tagged_{marker}_{listed.replace(' | ', '_or_')}"
+            placeholder = f"{_TAGGED}{marker}_{listed.replace(' | ', '_or_')}"
             self._markers[placeholder] = (marker, listed)
             return _named(placeholder)
 
@@ -123,45 +126,46 @@ class ClassWriter:
         return sorted(fields, key=lambda f: (f.key == "_meta", f.key not in constants, not f.required))
 
     def _want(self, entry: Field, plain: Schema) -> Field:
-        self._wanted.setdefault(json.dumps([entry.key, entry.name, plain]), []).append(entry)
+        self._wanted.setdefault((json.dumps(plain), entry.nullable), []).append(entry)
         return entry
 
     def write(self) -> None:
-        batches: list[dict[str, tuple[str, Schema, list[Field]]]] = []
-        for text, entries in self._wanted.items():
-            key, name, plain = json.loads(text)
-            # A class can hold a key and a name once each.
-            batch = next((b for b in batches if name not in b and all(key != k for k, *_ in b.values())), {})
-            if not batch:
-                batches.append(batch)
-            batch[name] = (key, plain, entries)
-        self._wanted = {}
-        source = cst.parse_module(_run_generator(batches) if batches else "")
-        for statement in source.body:
-            if isinstance(statement, cst.ClassDef):
-                batch = batches[int(statement.name.value.removeprefix("Batch"))]
-                for line in statement.body.body:
-                    assert isinstance(line, cst.SimpleStatementLine)
-                    if isinstance(line.body[0], cst.AnnAssign):
-                        self._read_back(line.body[0], batch, source)
+        wanted, self._wanted = self._wanted, {}
+        if not wanted:
+            return
+        source = cst.parse_module(_run_generator([json.loads(plain) for plain, _ in wanted]))
+        [holder] = (statement for statement in source.body if isinstance(statement, cst.ClassDef))
+        groups = list(wanted.values())
+        for statement in holder.body.body:
+            line = cst.ensure_type(statement, cst.SimpleStatementLine).body[0]
+            if isinstance(line, cst.AnnAssign):
+                index = int(cst.ensure_type(line.target, cst.Name).value.removeprefix("field"))
+                self._read_back(line, groups[index], source)
 
-    def _read_back(
-        self, line: cst.AnnAssign, batch: Mapping[str, tuple[str, Schema, list[Field]]], source: cst.Module
-    ) -> None:
-        _, _, entries = batch[cst.ensure_type(line.target, cst.Name).value]
-        if entries[0].key == entries[0].name:
-            line = line.with_deep_changes(line.annotation, annotation=_unaliased(line.annotation.annotation))
-        hint = _unannotated(line.annotation.annotation)
+    def _read_back(self, line: cst.AnnAssign, entries: list[Field], source: cst.Module) -> None:
+        def tidied(node: cst.BaseExpression, *, keep_markers: bool) -> str:
+            code = source.code_for_node(node)
+            if "Any" not in code and _TAGGED not in code:  # Most have neither, and a visit is slow.
+                return code
+            return source.code_for_node(node.visit(_Tidy(self._markers, keep_markers=keep_markers)))  # type: ignore[arg-type]
+
+        hint, constraints = _split_annotated(line.annotation.annotation)
+        declared = tidied(hint, keep_markers=True)
+        options = [
+            source.code_for_node(each.with_changes(comma=cst.MaybeSentinel.DEFAULT)) for each in constraints
+        ]
+        default = f" = {source.code_for_node(line.value)}" if line.value else ""
         if isinstance(hint, cst.BinaryOperation) and _is_name(hint.right, "None") and not entries[0].nullable:
             hint = hint.left
-        declaration = source.code_for_node(line.visit(_Tidy(self._markers, keep_markers=True)))  # type: ignore[arg-type]
-        hint_text = source.code_for_node(hint.visit(_Tidy(self._markers, keep_markers=False)))  # type: ignore[arg-type]
-        argument_hint = hint_text
+        hint_text = argument_hint = tidied(hint, keep_markers=False)
         if isinstance(hint, cst.Subscript) and isinstance(hint.value, cst.Name):
             container = hint.value.value
             argument_hint = _READ_ONLY.get(container, container) + hint_text.removeprefix(container)
         for entry in entries:
-            entry.declaration, entry.hint, entry.argument_hint = declaration, hint_text, argument_hint
+            given = options if entry.key == entry.name else [f"alias={entry.key!r}", *options]
+            annotation = f"Annotated[{declared}, Field({', '.join(given)})]" if given else declared
+            entry.declaration = f"{entry.name}: {annotation}{default}"
+            entry.hint, entry.argument_hint = hint_text, argument_hint
 
 
 class _Tidy(cst.CSTTransformer):
@@ -187,40 +191,29 @@ def _is_name(node: cst.CSTNode, name: str) -> bool:
     return isinstance(node, cst.Name) and node.value == name
 
 
-def _unannotated(hint: cst.BaseExpression) -> cst.BaseExpression:
-    if isinstance(hint, cst.Subscript) and _is_name(hint.value, "Annotated"):
-        return cst.ensure_type(hint.slice[0].slice, cst.Index).value
-    return hint
-
-
-def _unaliased(hint: cst.BaseExpression) -> cst.BaseExpression:
-    """Without the `alias=` that the generator writes even where it repeats the field's name."""
+def _split_annotated(hint: cst.BaseExpression) -> tuple[cst.BaseExpression, Sequence[cst.Arg]]:
+    """The type in `Annotated[type, Field(...)]`, and the arguments of `Field`."""
     if not (isinstance(hint, cst.Subscript) and _is_name(hint.value, "Annotated")):
-        return hint
-    call = cst.ensure_type(cst.ensure_type(hint.slice[-1].slice, cst.Index).value, cst.Call)
-    rest = [
-        argument for argument in call.args if not (argument.keyword and argument.keyword.value == "alias")
-    ]
-    return hint.with_deep_changes(call, args=rest) if rest else _unannotated(hint)
+        return hint, ()
+    bare, call = (cst.ensure_type(each.slice, cst.Index).value for each in hint.slice)
+    return bare, cst.ensure_type(call, cst.Call).args
 
 
-def _run_generator(batches: list[dict[str, tuple[str, Schema, list[Field]]]]) -> str:
-    definitions = {}
-    aliases: dict[str, str] = {}
-    for index, batch in enumerate(batches):
-        definitions[f"Batch{index}"] = {
-            "type": "object",
-            "properties": {key: shapes.without(plain, "optional") for key, plain, _ in batch.values()},
-            "required": [key for key, plain, _ in batch.values() if "optional" not in plain],
-        }
-        aliases |= {f"Batch{index}.{key}": name for name, (key, *_) in batch.items()}
+def _run_generator(fields: list[Schema]) -> str:
+    """One class, with a field for each of these types."""
+    holder = {
+        "type": "object",
+        "properties": {
+            f"field{index}": shapes.without(each, "optional") for index, each in enumerate(fields)
+        },
+        "required": [f"field{index}" for index, each in enumerate(fields) if "optional" not in each],
+    }
     with warnings.catch_warnings(action="ignore"):
         source = generate(
-            {"$defs": definitions},
+            {"$defs": {"Holder": holder}},
             input_file_type=InputFileType.JsonSchema,
             output_model_type=DataModelType.PydanticV2BaseModel,
             target_python_version=PythonVersion.PY_311,
-            aliases=aliases,
             apply_default_values_for_required_fields=True,
             enum_field_as_literal=LiteralType.All,
             field_constraints=True,
