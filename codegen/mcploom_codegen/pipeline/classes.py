@@ -9,7 +9,7 @@ import warnings
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import libcst as cst
 from datamodel_code_generator import DataModelType, InputFileType, LiteralType, PythonVersion, generate
@@ -18,7 +18,7 @@ from . import shapes
 from .names import pascal_case, python_names
 from .shapes import Schema, Types, is_object, name_of
 
-_TAGGED = "Tagged_"
+_SLOT = "Slot"
 _READ_ONLY = {"list": "Sequence", "dict": "Mapping"}
 
 
@@ -66,12 +66,15 @@ class Module:
     """Generic aliases that mark a union as tagged, with the field that holds the tag."""
 
 
+_Use: TypeAlias = tuple[Field, list[tuple[str, str]]]
+"""A field, and the text for each slot of its type: in a declaration, and in a hint."""
+
+
 class ClassWriter:
     """Call `add` for each module, then `write` once: it fills in their hints and declarations."""
 
     def __init__(self) -> None:
-        self._wanted: dict[tuple[str, bool], list[Field]] = {}
-        self._markers: dict[str, tuple[str, str]] = {}
+        self._wanted: dict[tuple[str, bool], list[_Use]] = {}
 
     def add(self, types: Types, docs: Mapping[str, str], imported: Types | None = None) -> Module:
         """`docs` is by subject, `Type` or `Type.key`. `imported` are types that another module defines."""
@@ -104,9 +107,7 @@ class ClassWriter:
             if others or marker in types or module.tags.setdefault(marker, attribute) != attribute:
                 return None
             listed = " | ".join(str(name_of(member)) for member in schema.get("anyOf", [schema]))
-            placeholder = f"{_TAGGED}{marker}_{listed.replace(' | ', '_or_')}"
-            self._markers[placeholder] = (marker, listed)
-            return _named(placeholder)
+            return {"slot": (f"{marker}[{listed}]", listed)}
 
         schema = types[name]
         fields = []
@@ -126,7 +127,20 @@ class ClassWriter:
         return sorted(fields, key=lambda f: (f.key == "_meta", f.key not in constants, not f.required))
 
     def _want(self, entry: Field, plain: Schema) -> Field:
-        self._wanted.setdefault((json.dumps(plain), entry.nullable), []).append(entry)
+        slots: list[tuple[str, str]] = []
+
+        def with_slots(schema: Schema) -> Schema:
+            """Names and enums are what sets most types apart, so each becomes a numbered placeholder."""
+            if "slot" in schema:
+                slots.append(schema["slot"])
+            elif "enum" in schema:
+                slots.append((f"Literal[{', '.join(map(repr, schema['enum']))}]",) * 2)
+            else:
+                return shapes.map_children(schema, with_slots)
+            placeholder = {"type": "string", "customTypePath": f"generated.{_SLOT}{len(slots) - 1}"}
+            return shapes.without(schema, "slot", "enum") | placeholder
+
+        self._wanted.setdefault((json.dumps(with_slots(plain)), entry.nullable), []).append((entry, slots))
         return entry
 
     def write(self) -> None:
@@ -140,46 +154,46 @@ class ClassWriter:
             line = cst.ensure_type(statement, cst.SimpleStatementLine).body[0]
             if isinstance(line, cst.AnnAssign):
                 index = int(cst.ensure_type(line.target, cst.Name).value.removeprefix("field"))
-                self._read_back(line, groups[index], source)
-
-    def _read_back(self, line: cst.AnnAssign, entries: list[Field], source: cst.Module) -> None:
-        def tidied(node: cst.BaseExpression, *, keep_markers: bool) -> str:
-            code = source.code_for_node(node)
-            if "Any" not in code and _TAGGED not in code:  # Most have neither, and a visit is slow.
-                return code
-            return source.code_for_node(node.visit(_Tidy(self._markers, keep_markers=keep_markers)))  # type: ignore[arg-type]
-
-        hint, constraints = _split_annotated(line.annotation.annotation)
-        declared = tidied(hint, keep_markers=True)
-        options = [
-            source.code_for_node(each.with_changes(comma=cst.MaybeSentinel.DEFAULT)) for each in constraints
-        ]
-        default = f" = {source.code_for_node(line.value)}" if line.value else ""
-        if isinstance(hint, cst.BinaryOperation) and _is_name(hint.right, "None") and not entries[0].nullable:
-            hint = hint.left
-        hint_text = argument_hint = tidied(hint, keep_markers=False)
-        if isinstance(hint, cst.Subscript) and isinstance(hint.value, cst.Name):
-            container = hint.value.value
-            argument_hint = _READ_ONLY.get(container, container) + hint_text.removeprefix(container)
-        for entry in entries:
-            given = options if entry.key == entry.name else [f"alias={entry.key!r}", *options]
-            annotation = f"Annotated[{declared}, Field({', '.join(given)})]" if given else declared
-            entry.declaration = f"{entry.name}: {annotation}{default}"
-            entry.hint, entry.argument_hint = hint_text, argument_hint
+                _read_back(line, groups[index], source)
 
 
-class _Tidy(cst.CSTTransformer):
-    """Spells out tagged unions, which the generator knows by placeholder, and shortens `Any | None`."""
+def _read_back(line: cst.AnnAssign, uses: list[_Use], source: cst.Module) -> None:
+    def pattern(node: cst.BaseExpression) -> str:
+        return source.code_for_node(node.visit(_Pattern()))  # type: ignore[arg-type]
 
-    def __init__(self, markers: Mapping[str, tuple[str, str]], *, keep_markers: bool) -> None:
-        self.markers = markers
-        self.keep_markers = keep_markers
+    hint, constraints = _split_annotated(line.annotation.annotation)
+    declared = pattern(hint)
+    options = [
+        source.code_for_node(each.with_changes(comma=cst.MaybeSentinel.DEFAULT)) for each in constraints
+    ]
+    default = f" = {source.code_for_node(line.value)}" if line.value else ""
+    if isinstance(hint, cst.BinaryOperation) and _is_name(hint.right, "None") and not uses[0][0].nullable:
+        hint = hint.left
+    value = argument = pattern(hint)
+    if isinstance(hint, cst.Subscript) and isinstance(hint.value, cst.Name):
+        container = hint.value.value
+        argument = _READ_ONLY.get(container, container) + value.removeprefix(container)
+    for entry, slots in uses:
+        annotation = declared.format(*(marked for marked, _ in slots))
+        if given := (options if entry.key == entry.name else [f"alias={entry.key!r}", *options]):
+            annotation = f"Annotated[{annotation}, Field({', '.join(given)})]"
+        entry.declaration = f"{entry.name}: {annotation}{default}"
+        entry.hint, entry.argument_hint = (
+            each.format(*(bare for _, bare in slots)) for each in (value, argument)
+        )
+
+
+class _Pattern(cst.CSTTransformer):
+    """Makes a hint a pattern for `str.format`, with a field for each slot, and shortens `Any | None`."""
 
     def leave_Name(self, original_node: cst.Name, updated_node: cst.Name) -> cst.BaseExpression:
-        if updated_node.value not in self.markers:
-            return updated_node
-        marker, members = self.markers[updated_node.value]
-        return cst.parse_expression(f"{marker}[{members}]" if self.keep_markers else members)
+        number = updated_node.value.removeprefix(_SLOT)
+        return cst.parse_expression(f"{{{number}}}") if number.isdigit() else updated_node
+
+    def leave_SimpleString(
+        self, original_node: cst.SimpleString, updated_node: cst.SimpleString
+    ) -> cst.BaseExpression:
+        return updated_node.with_changes(value=updated_node.value.replace("{", "{{").replace("}", "}}"))
 
     def leave_BinaryOperation(
         self, original_node: cst.BinaryOperation, updated_node: cst.BinaryOperation
@@ -227,10 +241,6 @@ def _run_generator(fields: list[Schema]) -> str:
     return source
 
 
-def _named(name: str) -> Schema:
-    return {"type": "string", "customTypePath": f"generated.{name}"}
-
-
 def _plain(schema: Schema, types: Types, tagged: Any) -> Schema:
     """What the generator is told: structure alone, so that nothing in a schema can steer it."""
     if "$ref" in schema and shapes.resolve(schema, types).get("type") == "null":
@@ -238,7 +248,7 @@ def _plain(schema: Schema, types: Types, tagged: Any) -> Schema:
     if "$ref" in schema or "anyOf" in schema:
         marked: Schema | None = tagged(schema) if tagged else None
         if marked or "$ref" in schema:
-            return marked or _named(str(name_of(schema)))
+            return marked or {"slot": (name_of(schema),) * 2}
         kinds = {member.get("type") for member in schema["anyOf"] if not shapes.values_of(member)}
         members = (m for m in schema["anyOf"] if m.get("type") != "integer" or "number" not in kinds)
         return {"anyOf": [_plain(member, types, tagged) for member in members]}
