@@ -17,7 +17,9 @@ def sample(schema, definitions, rng, depth=0):
     if branches := schema.get("anyOf") or schema.get("oneOf"):
         return child(rng.choice(branches))
     if "allOf" in schema:
-        return {key: value for part in schema["allOf"] for key, value in child(part).items()}
+        parts = [child(part) for part in schema["allOf"]]
+        is_object = all(isinstance(part, dict) for part in parts)
+        return {key: value for part in parts for key, value in part.items()} if is_object else parts[0]
     kind = schema.get("type", ["string", "integer", "boolean", "array", "object"])
     count = rng.randrange(3) if depth < 12 and "type" in schema else 0
     match rng.choice(kind) if isinstance(kind, list) else kind:

@@ -23,6 +23,9 @@ def draft():
     types["RootsRequest"] = types.pop("ListRootsRequest")
     types["InputRequest"]["anyOf"].remove(ref("ListRootsRequest"))
     types["InputRequest"]["anyOf"].append(ref("RootsRequest"))
+    # A request has no result type at all.
+    del types["CompleteResultResponse"], types["CompleteResult"]
+    types["ServerResult"]["anyOf"].remove(ref("CompleteResult"))
     return document
 
 
@@ -50,7 +53,7 @@ def test_what_cannot_be_bridged_is_a_warning_and_then_an_error(generated):
     assert f"warning: Icon.uri is required in {name}" in warnings
     assert "takes no VideoContent in 2024-11-05" in warnings
     assert "ElicitResult.action takes fewer values" in warnings
-    assert "assuming" not in warnings
+    assert warnings.count("assuming") == warnings.count("assuming of completion/complete") == 1
     with pytest.raises(error, match="VideoContent"):
         package.revision("2026-07-28").project_result(
             "tools/call", {"content": [{"type": "video", "data": ""}]}
@@ -59,16 +62,18 @@ def test_what_cannot_be_bridged_is_a_warning_and_then_an_error(generated):
         package.revision(name).project_result("elicitation/create", {"action": "decline"})
 
 
-def test_a_result_under_another_name_is_not_emptied(generated):
+def test_a_result_under_another_name_or_none_is_not_emptied(generated):
     package, name, _ = generated
     roots = {"roots": [{"uri": "file:///a"}]}
     assert package.revision(name).project_result("roots/list", roots) == roots
+    values = {"completion": {"values": ["a"]}, "resultType": "complete"}
+    assert package.revision(name).project_result("completion/complete", values) == values
 
 
 def test_a_type_that_contains_itself_is_projected_at_every_depth(generated):
     package, name, _ = generated
     tool = {"name": "t", "inputSchema": {"type": "object"}}
-    nested = {"tools": [tool | {"variants": [tool | {"execution": {}}]}]}
+    nested = {"tools": [tool | {"variants": [tool | {"inputSchema": {}}]}]}
     assert package.revision(name).project_result("tools/list", nested)["tools"] == [
         tool | {"variants": [tool]}
     ]

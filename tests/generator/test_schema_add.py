@@ -88,6 +88,8 @@ def with_tool_field(field):
         (lambda: (SCHEMA / "2026-07-28.json").read_text(), "a model already"),
         (lambda: with_tool_field(ref("Missing")), "Tool.extra: the $ref '#/$defs/Missing' is dangling"),
         (lambda: with_tool_field({"$ref": "other.json#/$defs/A"}), "the remote $ref 'other.json#/$defs/A'"),
+        (lambda: with_tool_field({"type": "string", "minLength": 1.5}), "minLength cannot be 1.5"),
+        (lambda: with_tool_field({"const": "\ud800"}), "surrogates"),
         (lambda: with_tool_field({"type": "text"}), "'text' is not a JSON type"),
     ],
 )
@@ -181,6 +183,6 @@ def test_a_damaged_schema_gives_a_model_or_one_line(tmp_path):
     for seed in range(30):
         save(tmp_path / "odd.json", damage(official_document(), random.Random(seed)))
         result = mcploom(tmp_path, "schema", "add", "odd.json", "--revision", "2027-03-01")
-        assert len(result.output.splitlines()) == 1, seed
+        assert len(result.stderr.splitlines()) == bool(result.exit_code), seed
         statuses.add(result.exit_code)
     assert statuses == {0, 2}

@@ -86,7 +86,7 @@ class _Absorber:
             method.params = self.widen_named(method.params, old.params)
             if "result" in method.assumed and old.result and "result" not in old.assumed:
                 method.result, method.assumed = self.adopt(old.result), []
-            elif method.result and old.result and "result" not in old.assumed:
+            elif method.result and old.result:
                 method.result = self.widen_named(method.result, old.result)
         for method, old in shared:
             self.widen_named(method.definition, old.definition)

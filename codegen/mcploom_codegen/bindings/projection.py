@@ -91,7 +91,9 @@ class _Projector:
             if (step := self.step(ref(ours.params), ref(method.params), ours.params)) != KEEP:
                 projection.params[name] = step
             if ours.result and method.result:
-                steps = [self.step(ref(ours.result), ref(method.result), ours.result)]
+                # Where the schema does not say what a result holds, none of its own fields is dropped.
+                known = "Result" if "result" in method.assumed and "Result" in self.ours else ours.result
+                steps = [self.step(ref(known), ref(method.result), known)]
                 if method.needs_input:
                     steps.append(self.step(ref(INPUT_REQUIRED), ref(INPUT_REQUIRED), INPUT_REQUIRED))
                 is_plain = "resultType" not in self.ours.get("Result", {}).get("properties", {})
@@ -217,7 +219,7 @@ class _Projector:
             return KEEP
         bridge = self.rules.bridges.get(name, "")
         stand_in = _BRIDGED_TO.get(bridge, "")
-        if stand_in in self.ours and self.counterpart(stand_in, targets):
+        if is_object(self.ours.get(stand_in, {})) and self.counterpart(stand_in, targets):
             return _chain([f"bridges.{bridge}", self.member(stand_in, targets, subject)])
         return self.refuse(subject, name)
 

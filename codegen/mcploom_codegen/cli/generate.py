@@ -4,12 +4,8 @@ import keyword
 from pathlib import Path
 
 import click
-from rich.console import Console
 
-from mcploom_codegen.assets import checkout
-from mcploom_codegen.bindings import generate_bindings
 from mcploom_codegen.errors import InputError
-from mcploom_codegen.models.library import project_library, read_bytes
 from mcploom_codegen.pipeline.output import check_replaceable, replace_folder, stale_files
 from mcploom_codegen.terminal import printable
 
@@ -40,6 +36,12 @@ def command(
     check: bool,
 ) -> None:
     """Generate bindings from the embedded models, and from those in ./schema."""
+    # Imported here so that --help is quick.
+    from rich.console import Console
+
+    from mcploom_codegen.bindings import generate_bindings
+    from mcploom_codegen.models.library import enclosing_checkout, project_library, read_bytes
+
     if not (package.isidentifier() and package.isascii()) or keyword.iskeyword(package):
         raise InputError(f"--package takes a name that Python can import, not {package!r}")
     if schema is None and (revision or extension or overlay):
@@ -50,7 +52,12 @@ def command(
         raise InputError(
             "--schema needs --out DIR; to add a revision to a checkout, use `mcploom schema add`"
         )
-    folder = (out or _generated_folder()) / package
+    if out is None:
+        root = enclosing_checkout()
+        if root is None:
+            raise InputError("outside a checkout of mcploom, say where the package goes with --out DIR")
+        out = root / "generated"
+    folder = out / package
     if not check:
         check_replaceable(folder)
     library = project_library()
@@ -74,10 +81,3 @@ def command(
         return
     replace_folder(folder, bindings.files)
     click.echo(f"Wrote {folder}: revisions {', '.join(model.name for model in library.revisions)}.")
-
-
-def _generated_folder() -> Path:
-    root = checkout()
-    if root is None or not Path.cwd().is_relative_to(root):
-        raise InputError("outside a checkout of mcploom, say where the package goes with --out DIR")
-    return (root / "generated").relative_to(Path.cwd()) if root == Path.cwd() else root / "generated"

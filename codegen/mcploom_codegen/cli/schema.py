@@ -3,18 +3,9 @@
 from pathlib import Path
 
 import click
-import httpx
 
 from mcploom.files import write_atomically
 from mcploom_codegen.errors import InputError
-from mcploom_codegen.models import is_revision
-from mcploom_codegen.models.library import (
-    MAX_SCHEMA_SIZE,
-    file_stem,
-    project_folder,
-    project_library,
-    read_bytes,
-)
 
 OFFICIAL = "https://raw.githubusercontent.com/modelcontextprotocol/modelcontextprotocol/main"
 
@@ -38,10 +29,21 @@ def command() -> None:
 )
 def add(source: str, revision: str | None, extension: str | None, repository: str) -> None:
     """Write the model of SOURCE into schema/. SOURCE is a file, a URL, a revision's name, or "draft"."""
+    # Imported here so that --help is quick.
+    from mcploom_codegen.models import is_revision
+    from mcploom_codegen.models.library import (
+        MAX_SCHEMA_SIZE,
+        enclosing_checkout,
+        file_stem,
+        project_folder,
+        project_library,
+        read_bytes,
+    )
+
     url = source if source.lower().startswith(("http://", "https://")) else None
     if (is_revision(source) or source == "draft") and not Path(source).is_file():
         url = f"{repository.rstrip('/')}/schema/{source}/schema.json"
-    content = _download(url) if url else read_bytes(Path(source).expanduser())
+    content = _download(url, MAX_SCHEMA_SIZE) if url else read_bytes(Path(source).expanduser())
     url = url and _without_secrets(url)
     library = project_library()
     name = library.name_for(content, url or source, revision, extension)
@@ -55,12 +57,16 @@ def add(source: str, revision: str | None, extension: str | None, repository: st
         write_atomically(path, model.to_text())
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-    click.echo(
-        f"Wrote {path}: {len(model.methods)} methods, {len(model.types)} types. Next: mcploom generate"
-    )
+    click.echo(f"Wrote {path}. Methods: {len(model.methods)}. Types: {len(model.types)}.")
+    if extension and not library.own_overlay(model):
+        click.echo(f"An overlay for it goes in {project_folder() / 'overlays' / file_stem(model)}.toml.")
+    click.echo(f"Next: mcploom generate{'' if enclosing_checkout() else ' --out DIR'}")
 
 
-def _download(url: str) -> bytes:
+def _download(url: str, limit: int) -> bytes:
+    """Stops once it is past `limit`."""
+    import httpx  # Slow to import, and only a download needs it.
+
     content = bytearray()
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=30) as response:
@@ -68,7 +74,7 @@ def _download(url: str) -> bytes:
                 raise InputError(f"cannot download {_without_secrets(url)}: HTTP {response.status_code}")
             for chunk in response.iter_bytes():
                 content += chunk
-                if len(content) > MAX_SCHEMA_SIZE:
+                if len(content) > limit:
                     break
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise InputError(f"cannot download {_without_secrets(url)}: {error}") from error

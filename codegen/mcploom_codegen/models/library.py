@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mcploom_codegen.assets import asset_folder, checkout
+from mcploom_codegen.assets import asset_folder
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline.shapes import Types
 
@@ -165,10 +165,15 @@ class Library:
         return name
 
 
+def enclosing_checkout() -> Path | None:
+    """The checkout of mcploom that the current folder is in, relative to it."""
+    roots = (Path(*[".."] * depth) for depth in range(len(Path.cwd().parts)))
+    return next((root for root in roots if (root / "codegen" / "mcploom_codegen").is_dir()), None)
+
+
 def project_folder() -> Path:
-    """Where new models go: the checkout's `schema/` when run inside it, else `./schema`."""
-    root = checkout()
-    return root / "schema" if root and root in Path.cwd().parents else Path("schema")
+    """Where new models go: the checkout's `schema/` when run inside one, else `./schema`."""
+    return (enclosing_checkout() or Path()) / "schema"
 
 
 def project_library() -> Library:
@@ -226,7 +231,9 @@ def _parse(content: bytes, where: str) -> Any:
     if len(content) > MAX_SCHEMA_SIZE:
         raise InputError(f"{where} is larger than {MAX_SCHEMA_SIZE // 2**20} MiB, the limit for a schema")
     try:
-        return json.loads(content)
+        document = json.loads(content)
+        json.dumps(document, ensure_ascii=False).encode()  # Half a surrogate pair cannot go into source code.
+        return document
     except ValueError as error:
         raise InputError(f"{where} is not JSON: {error}") from error
     except RecursionError as error:

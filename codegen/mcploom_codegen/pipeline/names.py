@@ -18,7 +18,7 @@ RESERVED_FIELDS = frozenset(
 RESERVED_CLASSES = frozenset(
     {"Annotated", "Any", "BaseModel", "ClassVar", "Field", "Literal", "Mapping", "TypeAlias", "TypeVar"}
     | {"TypeAliasType", "TypedDict", "Unpack", "Model", "Capability", "Method", "CallOptions"}
-    | {"ABC", "Callable", "Discriminator", "Sequence"}
+    | {"ABC", "Callable", "Discriminator", "Sequence", "METHODS", "TYPE_CHECKING"}
     | {name for name in dir(builtins) if name[0].isupper()}
 )
 

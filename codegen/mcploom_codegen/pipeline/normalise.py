@@ -1,6 +1,7 @@
 """From any JSON Schema to named types in the normal form of `shapes`."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
@@ -192,7 +193,12 @@ class _Reader:
         return schema | {key: raw[key] for key in _NOTES if key in raw}
 
     def well_formed(self, key: str, value: Any, where: str) -> bool:
-        if key not in _EXPECTED or (isinstance(value, _EXPECTED[key]) and not isinstance(value, bool)):
+        if key not in _EXPECTED:
+            return True
+        fits = isinstance(value, _EXPECTED[key]) and not isinstance(value, bool)
+        if fits and key in shapes.BOUNDS:
+            fits = abs(value) < math.inf and (key in _NUMERIC or (value >= 0 and value == int(value)))
+        if fits:
             return True
         self.owner.problem(where, f"{key} cannot be {json.dumps(value)[:40]}")
         return False

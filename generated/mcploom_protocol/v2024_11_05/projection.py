@@ -179,7 +179,7 @@ call_tool_result: Step = shape(
 )
 tool: Step = shape(
     "Tool",
-    drop=["_meta", "annotations", "icons", "outputSchema", "title", "execution"],
+    drop=["_meta", "annotations", "icons", "outputSchema", "title"],
     within={"inputSchema": bridges.input_schema},
 )
 list_tools_result: Step = shape(

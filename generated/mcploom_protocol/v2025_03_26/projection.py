@@ -178,9 +178,7 @@ call_tool_result: Step = shape(
     within={"content": each(content_block)},
 )
 tool: Step = shape(
-    "Tool",
-    drop=["_meta", "icons", "outputSchema", "title", "execution"],
-    within={"inputSchema": bridges.input_schema},
+    "Tool", drop=["_meta", "icons", "outputSchema", "title"], within={"inputSchema": bridges.input_schema}
 )
 list_tools_result: Step = shape(
     "ListToolsResult", drop=["cacheScope", "resultType", "ttlMs"], within={"tools": each(tool)}

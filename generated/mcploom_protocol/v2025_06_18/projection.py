@@ -210,7 +210,7 @@ call_tool_result: Step = shape(
 )
 tool: Step = shape(
     "Tool",
-    drop=["icons", "execution"],
+    drop=["icons"],
     within={"inputSchema": bridges.input_schema, "outputSchema": bridges.output_schema},
 )
 list_tools_result: Step = shape(

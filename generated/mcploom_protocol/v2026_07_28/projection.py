@@ -71,7 +71,7 @@ get_prompt_request_params: Step = shape(
     within={"_meta": request_meta_object, "inputResponses": input_responses},
 )
 get_prompt_result: Step = shape("GetPromptResult", fill={"resultType": "complete"})
-tool: Step = shape("Tool", drop=["execution"], within={"inputSchema": bridges.input_schema})
+tool: Step = shape("Tool", within={"inputSchema": bridges.input_schema})
 create_message_request_params: Step = shape(
     "CreateMessageRequestParams", drop=["_meta", "task"], within={"tools": each(tool)}
 )
