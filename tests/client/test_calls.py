@@ -245,19 +245,6 @@ async def test_any_method_can_be_sent(fake):
     assert not fake.count("tools/call")
 
 
-async def test_middleware_wraps_a_whole_call(fake):
-    async def stamp(method, params, call_next):
-        around.append(method)
-        return await call_next(params | {"_meta": {"traceparent": "t"}})
-
-    around = []
-    fake.asks("roots/list", {})
-    async with Client(fake, roots=[], middleware=[stamp]) as client:
-        await client.call_tool("ask")
-    assert around == ["tools/call"]
-    assert {each["_meta"]["traceparent"] for each in fake.params("tools/call")} == {"t"}
-
-
 async def test_structured_results_are_checked_without_listing_first(fake):
     schema = {"type": ["object", "null"], "properties": {"n": {"type": "integer"}}}
     fake.on["tools/list"] = lambda _: {"tools": [tool("t", outputSchema=schema)]}

@@ -89,6 +89,20 @@ async def test_broken_response_fails_one_call_which_is_not_repeated(any_site, fa
         assert await said(client) == "t"
 
 
+async def test_requests_past_the_bound_wait_their_turn(site, monkeypatch):
+    monkeypatch.setattr("mcploom.client.transports.http._MAX_OPEN_REQUESTS", 2)
+    gate = threading.Event()
+    site.on["tools/call"] = lambda _: gate.wait(30) and text("t")
+    async with Client(site.url) as client, anyio.create_task_group() as calls:
+        for _ in range(6):
+            calls.start_soon(client.call_tool, "t")
+        await until(lambda: site.count("tools/call") >= 2)
+        await anyio.sleep(0.1)
+        at_once = site.count("tools/call")
+        gate.set()
+    assert (at_once, site.count("tools/call")) == (2, 6)
+
+
 async def test_unreachable_server_is_named():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from mcploom import Client, Context, Server, SyncClient
-from mcploom.errors import InvalidParamsError
+from mcploom.errors import InvalidParamsError, TaskCancelledError
 from mcploom_protocol import REVISIONS
 from mcploom_protocol.extensions.tasks import client as tasks
 from tests.client.fakes import Fake
@@ -29,6 +29,10 @@ async def greet(ctx: Context) -> str:
     return str(await ctx.elicit("Who?", Name))
 
 
+def ada(_):
+    return {"action": "accept", "content": {"name": "Ada"}}
+
+
 @pytest.fixture
 def server():
     server = Server("own", instructions="Add things")
@@ -38,9 +42,6 @@ def server():
 
 @pytest.mark.parametrize("revision", REVISIONS)
 async def test_tool_that_is_added_is_announced_and_works(server, revision):
-    def ada(_):
-        return {"action": "accept", "content": {"name": "Ada"}}
-
     async with Client(server, revision=revision, on_elicit=ada) as client:
         assert (client.revision, client.instructions) == (revision, "Add things")
         assert (await client.call_tool("add", {"a": 1, "b": 2})).content[0].text == "3"
@@ -50,6 +51,17 @@ async def test_tool_that_is_added_is_announced_and_works(server, revision):
         assert len((await client.list_tools()).tools) == 2
         if revision >= "2025-06-18":
             assert "Ada" in (await client.call_tool("greet")).content[0].text
+
+
+async def test_task_asks_its_question_of_whoever_picks_it_up(server):
+    server.add_tool(greet, task=True)
+    async with Client(server, on_elicit=ada) as starter, Client(server, on_elicit=ada) as collector:
+        assert "Ada" in (await starter.call_tool("greet")).content[0].text
+        kept, dropped = await starter.start_task("greet"), await starter.start_task("greet")
+        assert "Ada" in (await collector.task(kept.id).result()).content[0].text
+        await dropped.cancel()
+        with pytest.raises(TaskCancelledError):
+            await collector.task(dropped.id).result()
 
 
 def test_stubs_of_an_extension():

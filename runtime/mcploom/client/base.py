@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from mcploom import types
 from mcploom.client.callbacks import Callbacks, OnElicit, OnLog, OnSample, Roots
-from mcploom.client.caller import Caller, Middleware
+from mcploom.client.caller import Caller
 from mcploom.client.listening import Events
 from mcploom.client.session import Session
 from mcploom.client.settings import Settings
@@ -78,7 +78,6 @@ class BaseClient:
         capabilities: types.ClientCapabilities | Mapping[str, Any] | None = None,
         cache: bool = True,
         max_rounds: int | None = None,
-        middleware: Sequence[Middleware] = (),
         proxy: str | None = None,
         verify: "ssl.SSLContext | str | os.PathLike[str] | bool" = True,
         transport: "httpx.AsyncBaseTransport | None" = None,
@@ -128,7 +127,7 @@ class BaseClient:
         else:
             raise DefinitionError(f"A client takes a URL, a Stdio(...) or a Server, not {target!r}")
         self._types = tables.types
-        self._caller = Caller(settings, route, pinned, middleware)
+        self._caller = Caller(settings, route, pinned)
         self._declare(getattr(auth, "extension", None))
         if protocol is not None:
             # That package may have methods and keywords that the stubs of this class lack.

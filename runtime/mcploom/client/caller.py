@@ -1,7 +1,6 @@
 """From one call to the requests that it takes: its deadline, rounds of input, and safe retries."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeAlias
 
 import anyio
@@ -29,17 +28,13 @@ from mcploom_protocol.table import Method, Revision
 
 _OLDER_NOT_FOUND = -32002
 
-Middleware: TypeAlias = Callable[[str, Wire, Callable[[Wire], Awaitable[Any]]], Awaitable[Any]]
-"""`async def middleware(method, params, call_next)`, around each whole call. It may change `params`."""
 Work: TypeAlias = Callable[[Call, Method, Wire], Awaitable[Any]]
 
 
 class Caller:
     """All that `Client` and `SyncClient` do, apart from how they are waited for."""
 
-    def __init__(
-        self, settings: Settings, route: Route, pinned: Revision | None, middleware: Sequence[Middleware]
-    ) -> None:
+    def __init__(self, settings: Settings, route: Route, pinned: Revision | None) -> None:
         self.settings = settings
         self.link = Link(settings, pinned, route, self.on_change)
         tasks = settings.protocol.module("extensions.tasks")
@@ -49,7 +44,6 @@ class Caller:
         self.route = route
         self.reader = Reader(self)
         self.tools = Tools(self)
-        self._middleware = middleware
         self._calls: set[Call] = set()
         self.closed = False
 
@@ -58,12 +52,6 @@ class Caller:
         params = to_wire(params)
         if meta := options.get("meta"):
             params["_meta"] = {**params.get("_meta", {}), **to_wire(meta)}
-        run = partial(self._run, work, method, options)
-        for middleware in reversed(self._middleware):
-            run = partial(_through, middleware, method.name, run)
-        return await run(params)
-
-    async def _run(self, work: Work | None, method: Method, options: CallOptions, params: Wire) -> Any:
         self.require_open()
         settings = self.settings
         use_cache = options.get("cache", settings.cache)
@@ -90,9 +78,8 @@ class Caller:
 
     async def _dispatch(self, call: Call, method: Method, params: Wire) -> Any:
         session = await self.link.get(call)
-        if method.name not in session.revision.methods and method is self.settings.protocol.methods.get(
-            method.name
-        ):
+        is_core = method is self.settings.protocol.methods.get(method.name)
+        if is_core and method.name not in session.revision.methods:
             result = await session.emulate(call, method, params)
             return parse_result(method, result) if method.is_request else None
         if not method.is_request:
@@ -184,12 +171,6 @@ class Caller:
             await self.link.aclose()
             await self.route.aclose()
             await self.settings.callbacks.aclose()
-
-
-async def _through(
-    middleware: Middleware, name: str, inner: Callable[[Wire], Awaitable[Any]], params: Wire
-) -> Any:
-    return await middleware(name, params, inner)
 
 
 def _specific(error: MCPError, method: Method, params: Wire, revision: Revision) -> MCPError:

@@ -116,11 +116,11 @@ class Connection:
         if not self.usable and not self.pending:
             self._start_closing()
 
-    async def send(self, message: Wire, headers: Mapping[str, str] = {}) -> None:
+    async def send(self, data: bytes, headers: Mapping[str, str] = {}) -> None:
         """Sends a notification or a response."""
         if self._loss is not None:
             raise self._loss
-        await self.transport.send(jsonrpc.encode(message, self.limits), headers, None)
+        await self.transport.send(data, headers, None)
 
     def receive(self, data: bytes, origin: Exchange | None = None) -> None:
         if len(data) > self.limits.max_message_size:
@@ -129,7 +129,8 @@ class Connection:
             decoded = jsonrpc.decode(data, self.limits)
         except ProtocolError as error:
             return self._unreadable(data, error)
-        for message in decoded if type(decoded) is list and decoded else (decoded,):
+        messages: list[Any] = decoded if type(decoded) is list and decoded else [decoded]
+        for message in messages:
             try:
                 kind = jsonrpc.classify(message)
             except ProtocolError as error:

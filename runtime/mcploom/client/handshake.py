@@ -140,7 +140,7 @@ class HandshakeSession(Session):
                 if owner is not None:
                     owner.count_round(self.settings.limits)
                 answer = await self.settings.callbacks.answer(self.revision, method, params)
-            await self.connection.send(jsonrpc.response(id, answer))
+            await self.connection.send(jsonrpc.encode(jsonrpc.response(id, answer), self.settings.limits))
         except self.settings.protocol.protocol_errors as error:
             self.send_soon(jsonrpc.error_response(id, error))
         except Exception as error:

@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import anyio
 from pydantic import ValidationError
 
 from mcploom import headers as names
-from mcploom import jsonrpc
+from mcploom import jsonrpc, tracing
 from mcploom.client.call import Call
 from mcploom.client.connection import Connection, Exchange
 from mcploom.client.listening import Events
@@ -24,6 +24,7 @@ from mcploom.protocol import (
     SUBSCRIPTION_KEY,
     VERSION_KEY,
 )
+from mcploom.tracing import Span
 from mcploom_protocol.extensions.tasks import EXTENSION as TASKS
 from mcploom_protocol.table import Method, Revision
 
@@ -99,14 +100,15 @@ class Session:
         token, sent = meta.get("progressToken"), False
         self._by_token[token] = exchange
         try:
-            params = self.revision.project_params(method.name, {**params, "_meta": meta} if meta else params)
-            data = jsonrpc.encode(jsonrpc.request(exchange.id, method.name, params), connection.limits)
-            if self.mirrors_headers:
-                headers = {**headers, **self._headers(method, params)}
-            if not exchange.done:
-                sent = True
-                await connection.transport.send(data, headers, exchange)
-            return await exchange.result()
+            with self._span(method, params, exchange.id) as span:
+                data, own_headers = self._encode(exchange.id, method, params, meta, span)
+                if not exchange.done:
+                    sent = True
+                    await connection.transport.send(data, {**headers, **own_headers}, exchange)
+                result = await exchange.result()
+                if span:
+                    span.record(result)
+                return result
         except BaseException as error:
             turned_away = isinstance(error, HTTPStatusError)
             if sent and not exchange.done and not turned_away and method.name not in _OPENERS:
@@ -129,16 +131,29 @@ class Session:
             meta[LOG_LEVEL_KEY] = settings.log_level
         return meta
 
-    def _headers(self, method: Method, params: Wire) -> dict[str, str]:
-        headers = {names.VERSION: self.revision.name, names.METHOD: method.name}
-        if method.name_param is not None and method.name_param in params:
-            headers[names.NAME] = names.encode_value(params[method.name_param])
-        return headers
+    def _span(self, method: Method, params: Wire, id: int | None) -> AbstractContextManager[Span | None]:
+        if not tracing.is_on():
+            return nullcontext()
+        return tracing.span(
+            "client", method.name, params, id, self.revision.name, self.connection.transport.network
+        )
+
+    def _encode(
+        self, id: int | None, method: Method, params: Wire, meta: Wire, span: Span | None
+    ) -> tuple[bytes, dict[str, str]]:
+        """A message as this revision has it, and the headers that mirror it."""
+        meta = {**span.context(), **meta} if span else meta
+        params = self.revision.project_params(method.name, {**params, "_meta": meta} if meta else params)
+        headers = {}
+        if self.mirrors_headers:
+            headers = {names.VERSION: self.revision.name, names.METHOD: method.name}
+            if method.name_param is not None and method.name_param in params:
+                headers[names.NAME] = names.encode_value(params[method.name_param])
+        return jsonrpc.encode(jsonrpc.request(id, method.name, params), self.settings.limits), headers
 
     async def notify(self, method: Method, params: Wire) -> None:
-        params = self.revision.project_params(method.name, params)
-        headers = self._headers(method, params) if self.mirrors_headers else {}
-        await self.connection.send(jsonrpc.request(None, method.name, params), headers)
+        with self._span(method, params, None) as span:
+            await self.connection.send(*self._encode(None, method, params, params.get("_meta", {}), span))
 
     def _cancel(self, exchange: Exchange) -> None:
         # Where a request has a stream of its own and no session, closing that stream has cancelled it.
@@ -152,7 +167,7 @@ class Session:
 
     async def _send_quietly(self, message: Wire) -> None:
         with anyio.move_on_after(self.settings.timeout), suppress(MCPError):
-            await self.connection.send(message)
+            await self.connection.send(jsonrpc.encode(message, self.settings.limits))
 
     def request_soon(self, method: Method, params: Wire) -> None:
         """Makes a request whose result nobody waits for."""

@@ -4,6 +4,7 @@ It calls httpx's transports directly, since `httpx.AsyncClient` would cost as mu
 """
 
 import os
+import re
 import ssl
 import urllib.request
 from collections.abc import AsyncGenerator, Hashable, Mapping
@@ -22,7 +23,7 @@ _MAX_REDIRECTS = 5
 _MAX_ORIGINS = 64
 _MAX_ERROR_BODY = 64 * 1024
 # Idle connections go before the 5 s after which uvicorn and Node drop them: a POST cannot be tried again.
-_POOL = httpx.Limits(max_connections=512, max_keepalive_connections=512, keepalive_expiry=4)
+_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=3)
 
 Origin = tuple[str, str, int | None]
 
@@ -222,7 +223,8 @@ class Endpoint(httpx.AsyncBaseTransport):
         cause: BaseException = error
         while not str(cause) and (deeper := cause.__cause__ or cause.__context__):
             cause = deeper
-        return TransportError(f"The connection to {label(url)} failed: {str(cause) or type(error).__name__}")
+        why = re.sub(r" ssl:<.*?>", "", str(cause)) or type(error).__name__
+        return TransportError(f"The connection to {label(url)} failed: {why}")
 
     async def aclose(self) -> None:
         while self._pools:

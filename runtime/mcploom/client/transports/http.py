@@ -21,6 +21,7 @@ logger = logging.getLogger("mcploom.client")
 
 _EVENTS = "text/event-stream"
 _POST = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
+_MAX_OPEN_REQUESTS = 512
 _DEFAULT_RETRY = 0.25
 
 
@@ -32,6 +33,13 @@ class _HTTPTransport(Transport):
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._tasks = Background()
+        url = endpoint.url
+        self.network = {
+            "network.transport": "tcp",
+            "network.protocol.name": "http",
+            "server.address": url.host,
+            "server.port": url.port or (443 if url.scheme == "https" else 80),
+        }
 
     async def _get_stream(self, headers: Mapping[str, str], pause: Pause = nullcontext) -> httpx.Response:
         response = await self._endpoint.send("GET", {"accept": _EVENTS, **headers}, pause=pause)
@@ -65,7 +73,12 @@ class _HTTPTransport(Transport):
 
 class StreamableTransport(_HTTPTransport):
     per_request = True
-    _watching: anyio.Event | None = None
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._watching: anyio.Event | None = None
+        # A burst that queued in the pool would hold idle connections until the server dropped them.
+        self._turns = anyio.Semaphore(_MAX_OPEN_REQUESTS)
 
     def _session_headers(self, parser: EventParser | None = None) -> dict[str, str]:
         last_event = parser.last_id.decode(errors="replace") if parser else None
@@ -73,6 +86,11 @@ class StreamableTransport(_HTTPTransport):
         return {name: value for name, value in found.items() if value}
 
     async def send(self, data: bytes, headers: Mapping[str, str], reply: Exchange | None) -> None:
+        # Answers never wait for a turn: the open requests may all be waiting for them.
+        async with self._turns if reply else nullcontext():
+            await self._post(data, headers, reply)
+
+    async def _post(self, data: bytes, headers: Mapping[str, str], reply: Exchange | None) -> None:
         headers = {**_POST, **headers, **self._session_headers()} if self.stateful else {**_POST, **headers}
         response = await self._endpoint.send(
             "POST", headers, data, reply.call.pause if reply else nullcontext
