@@ -206,11 +206,11 @@ def _is_name(node: cst.CSTNode, name: str) -> bool:
 
 
 def _split_annotated(hint: cst.BaseExpression) -> tuple[cst.BaseExpression, Sequence[cst.Arg]]:
-    """The type in `Annotated[type, Field(...)]`, and the arguments of `Field`."""
+    """The type in `Annotated[type, Field(...)]`, and the keyword arguments of `Field`."""
     if not (isinstance(hint, cst.Subscript) and _is_name(hint.value, "Annotated")):
         return hint, ()
     bare, call = (cst.ensure_type(each.slice, cst.Index).value for each in hint.slice)
-    return bare, cst.ensure_type(call, cst.Call).args
+    return bare, [each for each in cst.ensure_type(call, cst.Call).args if each.keyword]
 
 
 def _run_generator(fields: list[Schema]) -> str:
