@@ -33,8 +33,9 @@ def wrap_value(value: Any) -> Any:
 def structured_as_text(result: Wire) -> Wire:
     """A result whose data would otherwise be lost, because no text block speaks of it."""
     content = result.get("content", [])
-    if any(block.get("type") == "text" for block in content):
-        return result
+    for block in content:
+        if block.get("type") == "text":
+            return result
     text = json.dumps(result["structuredContent"], ensure_ascii=False, default=str)
     return {**result, "content": [*content, {"type": "text", "text": text}]}
 

@@ -7,6 +7,7 @@ and leaves alone a value that is not of the merged type.
 
 import os
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 from .errors import ProjectionError
@@ -42,34 +43,31 @@ def shape(
     within: Mapping[str, Step] = {},
 ) -> Step:
     """An object. `essential` fields are absent from the revision too, but cannot be dropped."""
-    absent = frozenset((*drop, *essential))
-    fills, children = tuple(fill.items()), tuple(within.items())
-
-    def without_absent(wire: Wire) -> Wire:
-        for key in absent.intersection(wire):
-            if key in essential:
-                raise ProjectionError(f"it has no {name}.{key}")
-            if key in before_dropping:
-                wire = before_dropping[key](wire)
-        wire = wire.copy()
-        for key in absent:
-            wire.pop(key, None)
-        return wire
+    fills, children, hooks = tuple(fill.items()), tuple(within.items()), tuple(before_dropping.items())
 
     def step(wire: Any) -> Any:
         if not isinstance(wire, dict):
             return wire
-        result = wire if absent.isdisjoint(wire) else without_absent(wire)
+        for key in essential:
+            if key in wire:
+                raise ProjectionError(f"it has no {name}.{key}")
+        for key, hook in hooks:
+            if key in wire:
+                wire = hook(wire)
+        wire = wire.copy()
+        for key in drop:
+            if key in wire:
+                del wire[key]
         for key, value in fills:
-            if key not in result:
-                result = {**result, key: value() if callable(value) else value}
+            if key not in wire:
+                wire[key] = value() if callable(value) else copy(value)
         for key in require:
-            if key not in result:
+            if key not in wire:
                 raise ProjectionError(f"it requires {name}.{key}")
         for key, child in children:
-            if key in result and (value := child(result[key])) is not result[key]:
-                result = {**result, key: value}
-        return result
+            if key in wire:
+                wire[key] = child(wire[key])
+        return wire
 
     return step
 

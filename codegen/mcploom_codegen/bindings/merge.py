@@ -86,6 +86,7 @@ class _Absorber:
             method.params = self.widen_named(method.params, old.params)
             if "result" in method.assumed and old.result and "result" not in old.assumed:
                 method.result, method.assumed = self.adopt(old.result), []
+                self.may_be_empty(method.result)
             elif method.result and old.result:
                 method.result = self.widen_named(method.result, old.result)
         for method, old in shared:
@@ -103,6 +104,11 @@ class _Absorber:
             elif not (name.startswith("JSONRPC") or name.endswith("_")):  # Older envelopes only confuse.
                 self.adopt(name)
         return self.pairs
+
+    def may_be_empty(self, name: str) -> None:
+        for each in shapes.objects_in(ref(name), self.types):
+            schema = self.types[each]
+            schema["required"] = [key for key in schema["required"] if has_default(schema["properties"][key])]
 
     def widen_named(self, name: str, old_name: str) -> str:
         widened = self.widen(ref(name), ref(old_name))
@@ -200,7 +206,7 @@ class _Absorber:
         if shapes.OPEN_MAP in members and len(members) == 1:
             # The object says all that the free map did, and keeps its fields typed.
             members.clear()
-            self.types[adopted]["required"] = []
+            self.may_be_empty(adopted)
         members.append(ref(adopted))
 
     def add_plain(self, members: list[Schema], old: Schema) -> None:
@@ -212,7 +218,7 @@ class _Absorber:
         if index is not None:
             members[index] = self.loosest(members[index], old)
         elif old["type"] == "object" and len(objects) == 1:
-            self.types[objects[0]]["required"] = []
+            self.may_be_empty(objects[0])
         else:
             members.append(self.adopted(old))
 
