@@ -8,6 +8,11 @@ from pathlib import Path
 
 def write_atomically(path: Path, content: str | bytes, *, private: bool = False) -> None:
     """Follows a symlink and keeps the file's mode. A `private` file is readable by its owner alone."""
+    data = content.encode() if isinstance(content, str) else content
+    if path.exists() and not path.is_file():
+        # Renaming would put a file in the place of a device or a pipe, such as /dev/stdout.
+        path.write_bytes(data)
+        return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
@@ -16,7 +21,7 @@ def write_atomically(path: Path, content: str | bytes, *, private: bool = False)
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             if path.exists() and not private:
                 shutil.copymode(path, draft)
-            file.write(content.encode() if isinstance(content, str) else content)
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
