@@ -1,7 +1,7 @@
 """Reading and editing the handlers file, which is the user's."""
 
 import ast
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,20 +65,13 @@ class HandlersFile:
             raise InputError(f"{path} must have one class that derives from {BASE}, and it has {len(found)}")
         self._class = found[0]
         self.methods = methods_of(self._class)
+        self.own_names = _attributes(self._class) | {
+            name for name, method in self.methods.items() if not _looks_like_handler(method)
+        }
+        """The user's attributes and helpers. A new tool must not take one of these for its handler."""
         self.added: list[str] = []
         self.updated: list[str] = []
         self.notes: list[str] = []
-
-    def own_names(self) -> set[str]:
-        """The user's helpers and attributes. A new tool must not take one of these for its handler."""
-        attribute = m.Attribute(value=m.Name("self"))
-        assigned = m.findall(self._class, m.AssignTarget(attribute) | m.AnnAssign(attribute))
-        names = {node.target.attr.value for node in assigned}  # type: ignore[attr-defined]
-        for statement in self._class.body.body:
-            if isinstance(statement, cst.SimpleStatementLine):
-                declared = m.findall(statement, m.AssignTarget(m.Name()) | m.AnnAssign(m.Name()))
-                names |= {node.target.value for node in declared}  # type: ignore[attr-defined]
-        return names | {name for name, method in self.methods.items() if not _looks_like_handler(method)}
 
     def update(self, old: Base, stubs: cst.Module) -> cst.Module:
         """The module with each signature brought up to that in `stubs`, and with the stubs that it lacks."""
@@ -89,7 +82,7 @@ class HandlersFile:
         assert isinstance(block, cst.IndentedBlock)
         body = [self._updated(statement, old, new) for statement in block.body]
         # With more bases, or an assignment in the class, a handler that is not here may be written elsewhere.
-        elsewhere = old.methods.keys() if len(self._class.bases) > 1 else self.own_names()
+        elsewhere = old.methods.keys() if len(self._class.bases) > 1 else self.own_names
         self.added = [name for name in new if name not in self.methods and name not in elsewhere]
         if not self.added and not self.updated:
             return self.module
@@ -124,14 +117,24 @@ def _looks_like_handler(method: cst.FunctionDef) -> bool:
     return len(parameters) > 1 and parameters[1].name.value == "ctx"
 
 
-def models_named(modules: Iterable[cst.Module]) -> set[str]:
-    """What these modules take from the generated `models`."""
-    names = set()
-    is_models = m.Name("models") | m.Attribute(attr=m.Name("models"))
-    for module in modules:
-        for node in m.findall(module, m.Attribute(value=is_models) | m.ImportFrom(module=is_models)):
-            if isinstance(node, cst.Attribute):
-                names.add(node.attr.value)
-            elif isinstance(node, cst.ImportFrom) and not isinstance(node.names, cst.ImportStar):
-                names |= {alias.evaluated_name for alias in node.names}
+def _attributes(cls: cst.ClassDef) -> set[str]:
+    """What a class assigns to, in its body or on `self`."""
+    names: set[str] = set()
+
+    class Assignments(cst.CSTVisitor):
+        def visit_SimpleStatementLine(self, node: cst.SimpleStatementLine) -> bool:
+            for statement in node.body:
+                targets = statement.targets if isinstance(statement, cst.Assign) else [statement]
+                for each in targets:
+                    match getattr(each, "target", None):
+                        case cst.Attribute(value=cst.Name(value="self"), attr=cst.Name(value=name)):
+                            names.add(name)
+                        case cst.Name(value=name) if node in cls.body.body:
+                            names.add(name)
+            return False
+
+        def visit_Parameters(self, node: cst.Parameters) -> bool:
+            return False
+
+    cls.visit(Assignments())
     return names

@@ -7,6 +7,8 @@ import libcst as cst
 import libcst.matchers as m
 from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
+from mcploom_codegen.scaffold.signatures import names_in
+
 _IMPORT = m.SimpleStatementLine([m.Import() | m.ImportFrom(), m.ZeroOrMore()])
 _OURS = (
     b"from typing import ",
@@ -16,17 +18,21 @@ _OURS = (
 )
 
 
-def imports_of(module: cst.Module) -> list[cst.BaseStatement]:
+def _imports_of(module: cst.Module) -> list[cst.BaseStatement]:
     return [statement for statement in module.body if m.matches(statement, _IMPORT)]
 
 
 def with_imports(edited: cst.Module, stubs: cst.Module) -> cst.Module:
     """Adds each import of `stubs` that `edited` uses and lacks, after the imports at its top."""
-    aliases = (cst.ensure_type(each, cst.ImportAlias) for each in m.findall(edited, m.ImportAlias()))
-    bound = {alias.evaluated_alias or alias.evaluated_name for alias in aliases}
-    used = {cst.ensure_type(each, cst.Name).value for each in m.findall(edited, m.Name())}
+    bound = {
+        name
+        for statement in _imports_of(edited)
+        for alias in m.findall(statement, m.ImportAlias())
+        if isinstance(alias, cst.ImportAlias) and (name := alias.evaluated_alias or alias.evaluated_name)
+    }
+    used = names_in(edited)
     lines = []
-    for statement in imports_of(stubs):
+    for statement in _imports_of(stubs):
         source = cst.ensure_type(cst.ensure_type(statement, cst.SimpleStatementLine).body[0], cst.ImportFrom)
         assert not isinstance(source.names, cst.ImportStar)
         if names := [alias.evaluated_name for alias in source.names if alias.evaluated_name in used - bound]:

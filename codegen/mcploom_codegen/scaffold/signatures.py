@@ -6,6 +6,7 @@ thing, the contract wins and the user's version becomes a comment.
 
 import ast
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import libcst as cst
 import libcst.matchers as m
@@ -23,9 +24,10 @@ class Merge:
 def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst.FunctionDef) -> Merge:
     """`old` and `new` are the generated versions. `mine` itself comes back if nothing has to change."""
     merge = Merge(mine)
+    if old and _signature(mine) == _signature(old) == _signature(new):
+        return merge
     comments: list[str] = []
     before, after = _keywords(old), _keywords(new)
-    body_names = {cst.ensure_type(node, cst.Name).value for node in m.findall(mine.body, m.Name())}
     takes_any = mine.params.star_kwarg is not None
 
     def updated(parameter: cst.Param) -> cst.Param | None:
@@ -34,14 +36,14 @@ def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst
             return parameter
         if _meaning(after.get(name)) in (_meaning(parameter), _meaning(before.get(name))):
             return parameter
-        if _meaning(parameter) != _meaning(before.get(name)) or comments_in(_bare(parameter)):
+        if _meaning(parameter) != _meaning(before.get(name)) or _comments_in(_bare(parameter)):
             comments.extend(_as_comment(_bare(parameter)))
         if name in after:
             return _bare(after[name]).with_changes(
                 comma=parameter.comma, whitespace_after_param=parameter.whitespace_after_param
             )
         comments.extend(_trailing_comments(parameter))
-        if name in body_names:
+        if name in names_in(mine.body):
             merge.notes.append(f"still uses {name}, which is no longer an argument")
         return None
 
@@ -62,7 +64,7 @@ def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst
 
     function, old_returns = mine, _meaning(old.returns if old else None)
     if _meaning(new.returns) not in (_meaning(mine.returns), old_returns):
-        if mine.returns and (_meaning(mine.returns) != old_returns or comments_in(mine.returns)):
+        if mine.returns and (_meaning(mine.returns) != old_returns or _comments_in(mine.returns.annotation)):
             comments.extend(_as_comment(mine.returns.annotation, "-> "))
         function = function.with_changes(returns=new.returns)
     if (positional, keywords) != (list(own.params), list(own.kwonly_params)):
@@ -84,18 +86,18 @@ def _with_parameters(
     own = function.params
     star = own.star_arg
     if not isinstance(star, cst.Param) and bool(keywords) != isinstance(star, cst.ParamStar):
-        comments.extend(comments_in(star) if isinstance(star, cst.ParamStar) else ())
+        comments.extend(_comments_in(star) if isinstance(star, cst.ParamStar) else ())
         star = cst.ParamStar() if keywords else cst.MaybeSentinel.DEFAULT
     slash = [own.posonly_ind] if isinstance(own.posonly_ind, cst.ParamSlash) else []
     stars = [star] if isinstance(star, cst.CSTNode) else []
     last = [own.star_kwarg] if own.star_kwarg else []
     parts: list[cst.CSTNode] = [*own.posonly_params, *slash, *positional, *stars, *keywords, *last]
-    opening = comments_in(function.whitespace_before_params)
+    opening = _comments_in(function.whitespace_before_params)
     generated = [*new.params.params, *new.params.kwonly_params]
     is_as_generated = {_meaning(each) for each in parts if isinstance(each, cst.Param)} == set(
         map(_meaning, generated)
     )
-    if is_as_generated and not (opening or slash or any(map(comments_in, parts))):
+    if is_as_generated and not (opening or slash or any(map(_comments_in, parts))):
         layout = new
     else:
         lines = [f"def f({_after_code(opening)}"]
@@ -104,6 +106,25 @@ def _with_parameters(
     return function.with_changes(
         params=layout.params, whitespace_before_params=layout.whitespace_before_params
     )
+
+
+def _signature(function: cst.FunctionDef) -> list[str]:
+    return [
+        _PLAIN.code_for_node(each)
+        for each in (function.params, function.returns and function.returns.annotation)
+        if each
+    ]
+
+
+def names_in(node: cst.CSTNode) -> set[str]:
+    names: set[str] = set()
+
+    class Names(cst.CSTVisitor):
+        def visit_Name(self, node: cst.Name) -> None:
+            names.add(node.value)
+
+    node.visit(Names())
+    return names
 
 
 def _keywords(function: cst.FunctionDef | None) -> dict[str, cst.Param]:
@@ -115,6 +136,7 @@ def _defaults_come_last(parameters: list[cst.Param]) -> bool:
     return has_default == sorted(has_default)
 
 
+@lru_cache(maxsize=256)
 def _meaning(node: cst.Param | cst.Annotation | None) -> str | None:
     """Equal for code that differs only in layout, quotes or comments."""
     if node is None:
@@ -135,12 +157,14 @@ def _bare_code(node: cst.CSTNode) -> str:
     return "*" if isinstance(node, cst.ParamStar) else "/"
 
 
-def comments_in(node: cst.CSTNode) -> list[str]:
+def _comments_in(node: cst.CSTNode) -> list[str]:
+    if "#" not in _PLAIN.code_for_node(node):
+        return []
     return [cst.ensure_type(each, cst.Comment).value for each in m.findall(node, m.Comment())]
 
 
 def _trailing_comments(node: cst.CSTNode) -> list[str]:
-    return comments_in(node)[len(comments_in(_bare(node))) if isinstance(node, cst.Param) else 0 :]
+    return _comments_in(node)[len(_comments_in(_bare(node))) if isinstance(node, cst.Param) else 0 :]
 
 
 def _after_code(comments: list[str]) -> str:

@@ -1,26 +1,21 @@
 """Bringing a contract-first project up to its contract."""
 
+import ast
 import tomllib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import libcst as cst
-import libcst.matchers as m
 
 from mcploom.files import write_atomically
 from mcploom_codegen.contracts import Contract
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import output
-from mcploom_codegen.pipeline.render import format_files
 from mcploom_codegen.scaffold.generated import generate, servable
-from mcploom_codegen.scaffold.handlers import Base, HandlersFile, models_named, parse
-from mcploom_codegen.scaffold.imports import imports_of, tidied, with_imports
+from mcploom_codegen.scaffold.handlers import Base, HandlersFile
+from mcploom_codegen.scaffold.imports import tidied, with_imports
+from mcploom_codegen.scaffold.retired import with_retired
 from mcploom_codegen.typed.interface import Operation, label
-
-_RETIRED = (
-    "# No longer in the contract. `mcploom sync` keeps these for as long as the project's code names them."
-)
 
 
 @dataclass(frozen=True)
@@ -82,9 +77,9 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
     output.check_replaceable(folder)
     original = _read(path)
     handlers = HandlersFile(path, original)
-    old = Base.read(_generated_module(folder / "base.py"))
+    old = Base.read(cst.parse_module(_generated(folder / "base.py")))
     contract, warnings = servable(contract)
-    generated = generate(contract, kept=old.names, reserved=handlers.own_names())
+    generated = generate(contract, kept=old.names, reserved=handlers.own_names)
     plan = Plan(folder, generated.files, warnings=warnings + generated.interface.warnings)
 
     stubs = cst.parse_module(generated.stubs)
@@ -108,57 +103,29 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
             kept = f": {names.method} is no longer served, and stays until you delete it"
             plan.report.append(f"removed the {label(*place)}{kept if names.method in unused else ''}")
     plan.report += handlers.notes
-    _keep_retired_models(plan, {**_own_sources(layout.package, folder), **plan.edits})
-    return plan
-
-
-def _keep_retired_models(plan: Plan, sources: dict[Path, bytes]) -> None:
-    """A class that the contract dropped stays while code names it, so that the project still imports."""
-    path = plan.folder / "models.py"
-    if not path.exists() or _read(path) == plan.generated["models.py"].encode():
-        return
-    old, new = _generated_module(path), cst.parse_module(plan.generated["models.py"])
-    current = dict(_definitions(new))
-    retired = {name: statement for name, statement in _definitions(old) if name not in current}
-    suspects = (file for file, source in sources.items() if any(name.encode() in source for name in retired))
-    named = sorted(models_named(parse(sources[file], file) for file in suspects) & retired.keys())
+    sources = {**_own_sources(layout.package, folder), **plan.edits}.values()
+    models, named = with_retired(_generated(folder / "models.py"), generated.files["models.py"], sources)
+    plan.generated["models.py"] = models
     plan.report += [
         f"models.{name} is no longer in the contract, and stays while your code names it" for name in named
     ]
-    for name in named:  # Grows while it is read.
-        used = {cst.ensure_type(each, cst.Name).value for each in m.findall(retired[name], m.Name())}
-        named += used & retired.keys() - set(named)
-    if named:
-        kept = [
-            statement.with_changes(leading_lines=[]) for name, statement in retired.items() if name in named
-        ]
-        kept[0] = kept[0].with_changes(
-            leading_lines=[cst.EmptyLine(comment=cst.Comment(_RETIRED)), cst.EmptyLine()]
-        )
-        docstring, *rest = new.body
-        whole = new.with_changes(body=[docstring, *imports_of(old), *rest, *kept])
-        plan.generated |= format_files({"models.py": whole.code})
-
-
-def _definitions(module: cst.Module) -> Iterator[tuple[str, cst.BaseStatement]]:
-    target = m.SaveMatchedNode(m.Name(), "name")
-    alias = m.SimpleStatementLine([m.AnnAssign(target) | m.Assign([m.AssignTarget(target)])])
-    for statement in module.body:
-        if found := m.extract(statement, m.ClassDef(target) | alias):
-            yield cst.ensure_type(found["name"], cst.Name).value, statement
+    return plan
 
 
 def _own_sources(package: Path, generated: Path) -> dict[Path, bytes]:
     return {path: _read(path) for path in package.rglob("*.py") if generated not in path.parents}
 
 
-def _generated_module(path: Path) -> cst.Module:
+def _generated(path: Path) -> str:
+    """The text of a generated module, which is empty if the user has deleted it."""
+    text = _read(path).decode("utf-8-sig", "replace").replace("\r\n", "\n") if path.exists() else ""
     try:
-        return parse(
-            _read(path).decode(errors="replace").replace("\r\n", "\n") if path.exists() else "", path
-        )
-    except InputError as error:
-        raise InputError(f"{error}. Restore that file, or delete the folder {path.parent}") from None
+        ast.parse(text)
+    except (SyntaxError, ValueError):
+        raise InputError(
+            f"{path} is not valid Python: restore it, or delete the folder {path.parent}"
+        ) from None
+    return text
 
 
 def _read(path: Path) -> bytes:
