@@ -12,6 +12,7 @@ from mcploom.principal import Principal
 from mcploom_protocol import revision
 from tests.auth.wire import ERAS, HANDSHAKE, Wire, messages, text
 from tests.auth.world import notes
+from tests.workers.fleet import Fleet
 
 YES = {"action": "accept", "content": {"sure": True}}
 HOLDERS = {
@@ -28,8 +29,7 @@ class Confirm(BaseModel):
     sure: bool
 
 
-@pytest.fixture
-def url(serve):
+def shared_server():
     server = notes(StaticTokens(HOLDERS))
 
     @server.tool
@@ -53,7 +53,12 @@ def url(serve):
     async def touch(uri: str) -> None:
         server.resource_updated(uri)
 
-    return serve(lambda _: server.asgi()) + "/mcp"
+    return server
+
+
+@pytest.fixture
+def url(serve):
+    return serve(lambda _: shared_server().asgi()) + "/mcp"
 
 
 @pytest.mark.parametrize("era", ERAS)
@@ -158,3 +163,35 @@ def test_a_task_belongs_to_its_user(url, other):
         assert wire.call("alice-narrowed", "tasks/get", task).status_code == 403
         assert wire.answer("alice-renewed", "tasks/get", task)["result"]["status"] == "working"
         assert "result" in wire.answer("alice", "tasks/cancel", task)
+
+
+def test_another_user_cannot_watch_a_task(url):
+    with Wire(url) as wire:
+        task = wire.tool("alice", "long_job")["result"]["taskId"]
+        for token, granted in [("bob", []), ("alice", [task])]:
+            with wire.stream(
+                token, "subscriptions/listen", {"notifications": {"taskIds": [task]}}
+            ) as response:
+                assert next(messages(response))["params"]["notifications"].get("taskIds", []) == granted
+        wire.answer("alice", "tasks/cancel", {"taskId": task})
+
+
+def test_ownership_holds_when_another_worker_gets_the_request(tmp_path):
+    with Fleet(tmp_path) as fleet:
+        fleet.start_redis()
+        first, second = fleet.start_servers(2, "tests.auth.test_ownership:shared_server")
+        with Wire(first.url, HANDSHAKE) as wire:
+            wire.open("alice").url = second.url
+            assert wire.call("bob", "tools/list").status_code == 404
+            assert text(wire.tool("alice-renewed", "scopes")) == "more write"
+            assert wire.call("alice-narrowed", "tools/call", {"name": "ask_first"}).status_code == 403
+        with Wire(first.url) as wire:
+            task = {"taskId": wire.tool("alice", "long_job")["result"]["taskId"]}
+            asked = wire.tool("alice", "ask_midway")["result"]
+            answers = dict.fromkeys(asked["inputRequests"], YES)
+            retry = {"inputResponses": answers, "requestState": asked["requestState"]}
+            wire.url = second.url
+            assert "error" in wire.answer("bob", "tasks/cancel", task)
+            assert "error" in wire.tool("bob", "ask_midway", **retry)
+            assert wire.answer("alice", "tasks/get", task)["result"]["status"] == "working"
+            assert text(wire.tool("alice", "ask_midway", **retry)) == "done for alice"
