@@ -20,5 +20,5 @@ class Principal:
 
     @cached_property
     def key(self) -> str:
-        """What state belongs to: the same across refreshes and step-ups, another for another app."""
-        return orjson.dumps([self.issuer, self.subject, self.client_id]).decode()
+        """What state belongs to: the same across refreshes, step-ups and new client registrations."""
+        return orjson.dumps([self.issuer, self.subject]).decode()

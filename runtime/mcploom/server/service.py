@@ -1,9 +1,10 @@
 """A server at work on one event loop: it admits messages, and turns each request into its response."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -11,7 +12,7 @@ import anyio.lowlevel
 from pydantic_core import ValidationError
 
 from mcploom import jsonrpc, tracing
-from mcploom.concurrency import Background, Signal
+from mcploom.concurrency import Background, Signal, logger
 from mcploom.errors import (
     InternalError,
     InvalidParamsError,
@@ -64,11 +65,13 @@ class Service:
         self._users = 0
         self._in_flight = 0
         self._idle = Signal()
+        self._inbox: deque[Callable[[], object]] = deque()
+        self._posted = Signal()
         self._thread = threading.get_ident()
         loop: Any = anyio.lowlevel.current_token().native_token
         self._call_soon_threadsafe = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
         core.observers.append(self._observe)
-        self.background.spawn(self._deregister_at_end)
+        self.background.spawn(self._run_inbox)
 
     async def acquire(self) -> None:
         self._users += 1
@@ -121,11 +124,17 @@ class Service:
             while self._in_flight:
                 await self._idle.wait()
 
-    async def _deregister_at_end(self) -> None:
-        """An ASGI server that runs no lifespan never releases us. It just ends the loop."""
+    async def _run_inbox(self) -> None:
         try:
-            await anyio.sleep_forever()
+            while True:
+                while self._inbox:
+                    try:
+                        self._inbox.popleft()()
+                    except Exception:
+                        logger.exception("A message from another thread could not be handled")
+                await self._posted.wait()
         finally:
+            # An ASGI server that runs no lifespan never releases us. It just ends the loop.
             self._deregister()
 
     def _deregister(self) -> None:
@@ -146,9 +155,10 @@ class Service:
             self.cluster.announce(method, params)
 
     def call_soon(self, function: Callable[..., object], *args: Any) -> None:
-        """From any thread. Does nothing once the event loop has ended."""
+        """From any thread, has `function` called in a task. Does nothing once the loop has ended."""
+        self._inbox.append(partial(function, *args))
         with suppress(RuntimeError):
-            self._call_soon_threadsafe(function, *args)
+            self._call_soon_threadsafe(self._posted.notify)
 
     def admit(self, message: Wire, channel: Channel, session: Session | None = None) -> Request:
         """Finds the revision and the route, and checks the params. Raises `ProtocolError`."""

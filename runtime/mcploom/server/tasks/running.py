@@ -63,7 +63,7 @@ class RunningTask:
 
     async def run(self, body: Body) -> None:
         async with anyio.create_task_group() as group:
-            group.start_soon(self._keep_stored)
+            group.start_soon(self._keep_stored, self.record.state)
             self._scope.deadline = anyio.current_time() + self.record.expires - time.time()
             with self._scope:
                 await self._work(body)
@@ -84,9 +84,8 @@ class RunningTask:
         elif data is not None:
             self.stop(moved_to(self.record.state, "completed", result=decode(data, service.limits)["result"]))
 
-    async def _keep_stored(self) -> None:
+    async def _keep_stored(self, stored: Wire) -> None:
         """Outlasts a store that is down for a while, so that no result is lost."""
-        stored = self.record.state
         while time.time() < self.record.expires:
             if stored is self.record.state:
                 await self._changed.wait()
