@@ -7,7 +7,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from mcploom_codegen.models import load_model
-from tests.generator.support import TEXT, mcploom, next_revision, official_document, ref, save
+from tests.generator.support import TEXT, mcploom, next_revision, official_document, record, ref, save
 from tests.support import needs
 from tests.support.official import REVISIONS
 
@@ -90,6 +90,7 @@ def with_tool_field(field):
         (lambda: with_tool_field({"$ref": "other.json#/$defs/A"}), "the remote $ref 'other.json#/$defs/A'"),
         (lambda: with_tool_field({"type": "string", "minLength": 1.5}), "minLength cannot be 1.5"),
         (lambda: with_tool_field({"const": "\ud800"}), "surrogates"),
+        (lambda: with_tool_field({"anyOf": [record({f"k{n}": TEXT}) for n in range(300)]}), "more than 256"),
         (lambda: with_tool_field({"type": "text"}), "'text' is not a JSON type"),
     ],
 )

@@ -13,7 +13,7 @@ from .names import RESERVED_CLASSES, pascal_case, unique
 from .shapes import NEVER, Schema, is_any, is_object, name_of, ref, union, without
 
 MAX_UNION = 256
-"""An `allOf` over unions multiplies their members; past this many, the type is any."""
+"""Python nests `A | B | C`, and an `allOf` multiplies unions. Past this many members, the type is any."""
 
 _KINDS = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
 _NUMERIC = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -188,6 +188,8 @@ class _Reader:
         schema = self.own_type(raw, where)
         for part in parts:
             schema = self.intersect(schema, without(part, *_NOTES), where)
+        if len(schema.get("anyOf", ())) > MAX_UNION:
+            schema = self.owner.problem(where, f"a union has more than {MAX_UNION} alternatives")
         if raw.get("nullable") is True:
             schema = union([schema, {"type": "null"}])
         return schema | {key: raw[key] for key in _NOTES if key in raw}
