@@ -10,6 +10,7 @@ map       {"type": "object", "additionalProperties": ...}
 object    {"type": "object", "properties": {...}, "required": [...]}, found only as a named type
 """
 
+import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -89,13 +90,20 @@ def resolve(schema: Schema, types: Types) -> Schema:
 
 def alternatives(schema: Schema, types: Types) -> list[Schema]:
     """What a value can be, looking through aliases and unions. Objects come as references."""
-    name = name_of(schema)
-    if name:
-        return [ref(name)] if is_object(types[name]) else alternatives(types[name], types)
-    if "anyOf" not in schema:
-        return [schema]
-    found = [each for member in schema["anyOf"] for each in alternatives(member, types)]
-    return [each for index, each in enumerate(found) if each not in found[:index]]
+    found: dict[str, Schema] = {}
+    aliases: set[str] = set()
+    pending = [schema]
+    while pending:
+        each = pending.pop()
+        if not (name := name_of(each)) and "anyOf" in each:
+            pending += reversed(each["anyOf"])
+        elif not name or is_object(types[name]):
+            each = ref(name) if name else each
+            found.setdefault(json.dumps(each, sort_keys=True), each)
+        elif name not in aliases:  # Once each: the paths through shared aliases can double at every level.
+            aliases.add(name)
+            pending.append(types[name])
+    return list(found.values())
 
 
 def objects_in(schema: Schema, types: Types) -> list[str]:
