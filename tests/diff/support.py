@@ -33,6 +33,6 @@ def save(path, data):
     return path
 
 
-def mcploom(*args, cwd=None):
+def mcploom(*args, cwd=None, input=None):
     command = [sys.executable, "-m", "mcploom_codegen", *map(str, args)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, input=input)

@@ -53,6 +53,13 @@ def test_check_fails_only_on_a_break(tmp_path):
     assert runs[1].stdout.splitlines()[2:] == ["Breaks clients", "  t: tool removed"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+def test_a_contract_from_a_pipe(tmp_path):
+    none = save(tmp_path / "none.json", {"tools": []})
+    run = mcploom("diff", "/dev/stdin", none, "--format", "json", input=json.dumps(contract()))
+    assert changes(run) == [("tool-removed", "t", "", ("clients",))]
+
+
 def test_a_snapshot_is_stable_and_compares_with_a_server_file(folder):
     assert "tools: 1, prompts: 1" in mcploom("snapshot", "old.py", "--out", "old.json", cwd=folder).stdout
     assert (
@@ -95,7 +102,7 @@ def test_a_url_and_a_server_object(folder):
         (["diff", "2025-11-25", "2031-01-01"], "no model of revision 2031-01-01"),
         (["diff", "2025-11-25", "some.json"], "compare two of a kind"),
         (["diff", "some.json", "absent.json"], "no file absent.json"),
-        (["diff", "some.json", "cut.json"], "cut.json is not JSON"),
+        (["diff", "some.json", "cut.json"], "cut.json: line 1"),
         (["diff", "some.json", "notes.json"], "notes.json is not a contract"),
         (["diff", ".", "2025-11-25"], "not a package"),
         (["diff", "some.json", "some.json", "--scan", "absent"], "no file or folder absent"),

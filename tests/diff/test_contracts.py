@@ -101,6 +101,17 @@ def test_one_change_gives_one_verdict(old, new, expected):
     assert facts(compare(old, new)) == {expected}
 
 
+def test_a_new_field_in_a_closed_output_says_why_it_breaks():
+    old, new = ({**each, "additionalProperties": False} for each in (record(), record(a=STRING)))
+    messages = {
+        change.path: change.message for change in compare(contract(old, old), contract(new, new)).changes
+    }
+    assert messages == {
+        "input.a": "new optional field (string)",
+        "output.a": "new optional field (string), which the old schema forbids",
+    }
+
+
 def test_a_stated_default_or_a_moved_title_is_no_change():
     assert compare(hints(title="T"), contract(title="T", annotations={"readOnlyHint": False})).changes == []
 
@@ -115,7 +126,7 @@ def test_assert_compatible_names_only_what_breaks():
 def test_code_shows_the_typed_clients_signature():
     (change,) = compare(contract(record(a=STRING)), contract(record(["a"], a=STRING)), code=True).code
     assert change.name.endswith("Client.t")
-    assert "a: str | None = None" in change.old and "a: str)" in change.new
+    assert "a: str | None = None" in change.old and "a: str," in change.new
 
 
 def breaking(old, new):

@@ -42,7 +42,8 @@ def in_browser(report, tmp_path, script):
           const control = document.forms[0][name];
           control.value = value;
           control.dispatchEvent(new Event("input", {bubbles: true}));
-          return [...document.querySelectorAll(".item")].filter(e => e.checkVisibility()).map(e => e.innerText);
+          const items = [...document.querySelectorAll(".item")];
+          return items.filter(item => item.checkVisibility()).map(item => item.innerText);
         }
         document.body.textContent = JSON.stringify((() => { SCRIPT })());
     </script>""".replace("SCRIPT", script)

@@ -147,6 +147,10 @@ def move(types, name):
 
 
 PLANTED = [
+    (
+        lambda t: t["ClientRequest"]["anyOf"].remove({"$ref": "#/$defs/GetPromptRequest"}),
+        ("method-direction-changed", "prompts/get", "", BOTH),
+    ),
     (lambda t: t["Tool"]["required"].append("title"), ("field-required", "Tool", "title", SERVERS)),
     (lambda t: t["Tool"]["required"].remove("name"), ("field-optional", "Tool", "name", CLIENTS)),
     (lambda t: t["Role"]["enum"].append("system"), ("value-added", "Role", "", BOTH)),

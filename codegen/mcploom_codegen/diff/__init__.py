@@ -1,6 +1,5 @@
 """What changed between two revisions of the protocol or two versions of a server, and whom it breaks."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -23,9 +22,7 @@ def compare(old: Side, new: Side, *, code: bool = False, scan: str | PathLike[st
     """
     if scan is not None and not Path(scan).exists():
         raise InputError(f"there is no file or folder {scan} to scan")
-    with ThreadPoolExecutor(1) as pool:  # Two servers start side by side.
-        pending = pool.submit(read_side, old)
-        after, before = read_side(new), pending.result()
+    before, after = read_side(old), read_side(new)
     labels = label_of(old, "old"), label_of(new, "new")
     if isinstance(before, Contract) != isinstance(after, Contract):
         server, revision = labels if isinstance(before, Contract) else reversed(labels)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _FILES = ("types.py", "client.py", "server.py")
 _ELLIPSIS = cst.SimpleStatementSuite([cst.Expr(cst.Ellipsis())])
 _ALIAS = m.SimpleStatementLine([m.AnnAssign(m.Name()) | m.Assign([m.AssignTarget(m.Name())])])
+_NO_SPACE = cst.SimpleWhitespace("")
 _CODE = cst.Module([]).code_for_node
 
 
@@ -23,7 +24,9 @@ def compare_code(old: "Contract | Protocol", new: "Contract | Protocol") -> list
         dict(each for text in _sources(side) for each in _definitions(text)) for side in (old, new)
     )
     changes = (CodeChange(name, before.get(name, ""), after.get(name, "")) for name in sorted(before | after))
-    return sorted((each for each in changes if each.old != each.new), key=lambda each: "." not in each.name)
+    changed = (each for each in changes if each.old != each.new)
+    # What changed, then what went, then what came; methods before classes.
+    return sorted(changed, key=lambda each: (not each.old, not each.new, "." not in each.name))
 
 
 def _sources(side: "Contract | Protocol") -> list[str]:
@@ -57,11 +60,25 @@ def _members(definition: cst.ClassDef) -> Iterator[tuple[str, str]]:
     name, body = definition.name.value, definition.body.body
     methods = [each for each in body if isinstance(each, cst.FunctionDef)]
     for method in methods:
-        yield f"{name}.{method.name.value}", _text(method.with_changes(body=_ELLIPSIS))
+        yield f"{name}.{method.name.value}", _signature(method)
     fields = [f"    {line}" for each in body if m.matches(each, _ALIAS) for line in _text(each).splitlines()]
     if not methods:
         heading = _text(definition.with_changes(body=_ELLIPSIS))
         yield name, "\n".join([heading.removesuffix(" ..."), *fields]) if fields else heading
+
+
+def _signature(method: cst.FunctionDef) -> str:
+    """A line for each parameter, however the formatter packed them, so that only a changed one differs."""
+    given, bare = method.params, {"comma": cst.MaybeSentinel.DEFAULT, "whitespace_after_param": _NO_SPACE}
+    parts = (*given.params, given.star_arg, *given.kwonly_params, given.star_kwarg)
+    parameters = [
+        _CODE(each.with_changes(**bare)) if isinstance(each, cst.Param) else "*"
+        for each in parts
+        if isinstance(each, cst.Param | cst.ParamStar)
+    ]
+    start = f"{'async ' * bool(method.asynchronous)}def {method.name.value}("
+    end = f") -> {_CODE(method.returns.annotation)}: ..." if method.returns else "): ..."
+    return "\n".join([start, *(f"    {each}," for each in parameters), end])
 
 
 def _text(statement: cst.CSTNode) -> str:

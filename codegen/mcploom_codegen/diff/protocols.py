@@ -1,5 +1,6 @@
 """A protocol revision as one side of a comparison: from its name, a schema file, a model or a package."""
 
+import json
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -39,15 +40,13 @@ class Types:
 
     def __init__(self, model: Model, definitions: dict[str, Any], *, is_new: bool) -> None:
         self.model = model
-        core = library().revisions[-1].types if model.kind == "extension" else {}
-        self.schemas = {**core, **model.types}
-        self._exact = dict(self.schemas)
+        self._exact = dict(self.model.types)
         for name, written in definitions.items():
             if name in self._exact:
                 self._exact[name] = {"allOf": [self._exact[name], written]}
         # These hold a JSON Schema, so a keyword that they stop naming is still in use.
-        fields = filter(None, (find(subject, self.schemas) for subject in library().common.plain_dicts))
-        free = [shapes.resolve(each, self.schemas) for each in fields if is_new]
+        fields = filter(None, (find(subject, self.model.types) for subject in library().common.plain_dicts))
+        free = [shapes.resolve(each, self.model.types) for each in fields if is_new]
         root = {"$defs": {**definitions, **self._exact}, "definitions": {**definitions, **self._exact}}
         self._document = Document(root, records=True, free_form=free)
 
@@ -55,12 +54,12 @@ class Types:
         return self._document.shape(self._exact[name])
 
     def fields(self, name: str | None) -> dict[str, Any]:
-        fields: dict[str, Any] = self.schemas.get(name or "", {}).get("properties", {})
+        fields: dict[str, Any] = self.model.types.get(name or "", {}).get("properties", {})
         return fields
 
     def field(self, name: str, key: str) -> tuple[Any, bool]:
         """Its schema, and whether it is required."""
-        return self.fields(name).get(key), key in self.schemas.get(name, {}).get("required", ())
+        return self.fields(name).get(key), key in self.model.types.get(name, {}).get("required", ())
 
     def extends(self, name: str, base: str) -> bool:
         """Whether a type has all the fields of another. It may fix a field's value, or extend `_meta`."""
@@ -87,10 +86,14 @@ def read_protocol(path: Path, document: Any) -> Protocol:
         )
     if document is None or is_model(document):
         model = load_model(path)
+        if model.kind != "revision":
+            raise InputError(f"{path} is the extension {model.name}, not a protocol revision")
         bare = next((each for each in known.values() if each.source.sha256 == model.source.sha256), None)
     else:
-        model = bare = replace(library().derive(path.read_bytes(), str(path), max(known)), descriptions={})
-        definitions = _stricter(document.get("$defs") or document["definitions"], bare)
+        model = bare = replace(
+            library().derive(json.dumps(document).encode(), str(path), max(known)), descriptions={}
+        )
+        definitions = _stricter(document.get("$defs", document.get("definitions")), bare)
     # Not by the file's name: an edited copy of an old revision must not get a later one's facts.
     basis = max(known.values(), key=lambda each: _likeness(each, model)).name
     if model is bare:

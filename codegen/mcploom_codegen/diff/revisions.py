@@ -57,7 +57,9 @@ def _methods(old: dict[str, Method], new: dict[str, Method]) -> Iterator[Change]
 
 def _method(old: Method, new: Method) -> Iterator[tuple[str, str, Iterable[str]]]:
     was, now = _senders(old), _senders(new)
-    if was != now:
+    if "senders" in new.assumed and "senders" not in old.assumed:
+        yield "direction-changed", "still defined, but no longer among the messages of either side", EVERYONE
+    elif was != now:
         message = f"now sent by {' and '.join(_who(now))}, before by {' and '.join(_who(was))}"
         yield "direction-changed", message, (was - now) | _peers(now - was)
     if old.is_request != new.is_request:
@@ -150,7 +152,7 @@ class _TypeChanges:
             self._judge(old.definition, new.definition, senders, skipping={"id", "jsonrpc"} - both)
             if old.result and new.result:
                 self._judge(old.result, new.result, _peers(senders))
-        if ENVELOPE in self.old.schemas and ENVELOPE in self.new.schemas:
+        if ENVELOPE in self.old.model.types and ENVELOPE in self.new.model.types:
             self._judge(ENVELOPE, ENVELOPE, EVERYONE, skipping=("params", "result"))
 
     def _by_name(self) -> None:
@@ -240,6 +242,6 @@ def _travels(types: Types) -> dict[str, set[str]]:
             roots[side].append(str(method.result))
     senders = defaultdict(set)
     for side, names in roots.items():
-        for name in shapes.reachable(names, types.schemas):
+        for name in shapes.reachable(names, types.model.types):
             senders[name].add(side)
     return senders

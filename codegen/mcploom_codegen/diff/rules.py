@@ -177,7 +177,7 @@ def _unused(name: str, variant: Variant) -> bool:
 def _added_field(name: str, old: Variant, new: Variant) -> Iterator[Finding | Link]:
     was, now = old.member(name), new.member(name)
     refused = only(WIDENED, was.is_empty and not now.is_empty)
-    what = f"field ({now.describe()})" + (", which the old schema forbids" if refused else "")
+    what = f"field ({now.describe()})"
     if name in new.required:
         yield Finding("required-field-added", f"new required {what}", NARROWED | refused, name)
     else:

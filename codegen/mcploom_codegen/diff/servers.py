@@ -146,7 +146,10 @@ def _schemas(old: list[Any], new: list[Any], place: str, breaking: Effect) -> Ve
     if not same_json(old, new):
         differences = Comparison().differences(Document(old[0]).shape(*old), Document(new[0]).shape(*new))
         for finding, path in dict.fromkeys((found.finding, found.path) for found in differences):
-            yield finding, (place, *path), bool(finding.effect & breaking)
+            breaks = bool(finding.effect & breaking)
+            if breaks and breaking is WIDENED and finding.rule.endswith("field-added"):
+                finding = finding._replace(message=f"{finding.message}, which the old schema forbids")
+            yield finding, (place, *path), breaks
 
 
 def _resource(old: Wire, new: Wire) -> Verdicts:

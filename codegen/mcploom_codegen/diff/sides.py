@@ -27,12 +27,15 @@ def read_side(side: Side) -> "Contract | Protocol":
     if isinstance(side, str | os.PathLike):
         side = os.fspath(side)
         path, document = Path(os.path.expanduser(side)), None
-        if os.path.isfile(path) and path.suffix != ".py":
+        is_pipe = os.path.exists(path) and path.is_fifo()  # such as <(git show main:contract.json)
+        if is_pipe:
+            document = read_json(path)
+        elif os.path.isfile(path) and path.suffix != ".py":
             with suppress(InputError):  # A host's config may have comments, and is read as a TARGET.
                 document = read_json(path)
-        if is_contract(document):
+        is_schema = isinstance(document, dict) and not _SCHEMA_KEYS.isdisjoint(document)
+        if is_contract(document) or (is_pipe and not is_schema):
             return Contract.from_wire(document, source=side)
-        is_schema = isinstance(document, dict) and document.keys() & _SCHEMA_KEYS
         if is_schema or os.path.isdir(path) or re.fullmatch(r"\d{4}-\d\d-\d\d", side):
             from mcploom_codegen.diff.protocols import read_protocol
 

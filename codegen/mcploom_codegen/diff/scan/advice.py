@@ -10,7 +10,7 @@ NEEDED = ("required-field-added", "field-required")
 _BY_RULE = {
     "deprecated": "plan to do without it",
     "method-removed": "stop using it, or use it only with peers on an older revision",
-    "method-embedded": "it now travels in the result of the call that needs it, so ask only during a call",
+    "method-embedded": "a server can ask only while it handles a call",
     "method-direction-changed": "check that your side may still send it",
     "method-input-added": "a client has to answer input requests, as with on_elicit",
     "method-capability-needed": "make sure that the capability is advertised",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mcploom_codegen.diff.scan.values import (
@@ -17,6 +17,7 @@ from mcploom_codegen.diff.scan.values import (
     nowhere,
 )
 
+Task = Callable[[], None]
 _MOST_VALUES = 16  # for one name, so that recursion which builds ever new values ends
 
 
@@ -35,21 +36,39 @@ class Scope:
         return gather(self.stars, lambda module: module.attribute(name, nowhere))
 
 
-@dataclass(eq=False)
+class Agenda:
+    """The function bodies to read. One comes back when something that it asked about has become known."""
+
+    def __init__(self) -> None:
+        self.pending: dict[Task, None] = {}
+        self.current: Task | None = None
+
+    def run(self) -> None:
+        while self.pending:
+            self.current = next(iter(self.pending))
+            del self.pending[self.current]
+            self.current()
+
+
 class Facts:
     """What code elsewhere has shown of a name: an attribute, a parameter or a result."""
 
-    progress: Counter[str]
-    known: dict[str, Values] = field(default_factory=dict)
+    def __init__(self, agenda: Agenda) -> None:
+        self._agenda = agenda
+        self._known: dict[str, Values] = {}
+        self._askers: dict[str, dict[Task, None]] = {}
 
     def __getitem__(self, name: str) -> Values:
-        return self.known.get(name, ())
+        if self._agenda.current:
+            self._askers.setdefault(name, {})[self._agenda.current] = None
+        return self._known.get(name, ())
 
     def learn(self, name: str, values: Values) -> None:
-        new = [each for each in values if each not in self[name] and not isinstance(each, Text | Keys)]
-        if new and len(self[name]) < _MOST_VALUES:
-            self.known[name] = (*self[name], *new)
-            self.progress["facts"] += 1
+        known = self._known.get(name, ())
+        new = [each for each in values if each not in known and not isinstance(each, Text | Keys)]
+        if new and len(known) < _MOST_VALUES:
+            self._known[name] = (*known, *new)
+            self._agenda.pending |= self._askers.get(name, {})
 
 
 @dataclass(eq=False)

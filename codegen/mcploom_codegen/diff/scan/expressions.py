@@ -1,6 +1,8 @@
 """Works out what the expressions of one file stand for. Nothing is run."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from functools import cache
 
 import libcst as cst
 
@@ -11,7 +13,7 @@ from mcploom_codegen.diff.scan.values import Arguments, Keys, Site, Text, Values
 _WRAPPERS = {"Annotated", "Optional", "Awaitable", "ClassVar", "Final", "AbstractAsyncContextManager"}
 # Functions that give back their first argument, or its members in another order.
 _PASSING = {"list", "tuple", "sorted", "reversed", "iter", "enter_context", "enter_async_context", "wait_for"}
-_LAYOUT = (cst.BaseParenthesizableWhitespace, cst.EmptyLine, cst.TrailingWhitespace, cst.Comma)
+_LAYOUT = ("whitespace", "lines", "header", "footer", "lpar", "rpar", "comma", "semicolon", "operator")
 
 
 def last_name(node: cst.CSTNode) -> str:
@@ -51,7 +53,7 @@ class Expressions:
                     return owners
                 # Indexing a class gives that class with type arguments.
                 return gather(owners, lambda v: (v,) if v.instance() else v.item(next(iter(keys), None), at))
-            case cst.Await(expression=inner) | cst.Index(value=inner) | cst.Element(value=inner):
+            case cst.Await(expression=inner):
                 return self.read(inner)
             case cst.IfExp():
                 self.read(node.test)
@@ -73,8 +75,8 @@ class Expressions:
             case cst.Lambda():
                 names = [each.name.value for each in parameters_of(node.params)]
                 self.inside(Scope(self.scope, dict.fromkeys(names, ())), lambda: self.read(node.body))
-            case _ if not isinstance(node, _LAYOUT):
-                self.either(node.children)
+            case _:
+                self.either(parts_of(node))
         return ()
 
     def either(self, nodes: Iterable[cst.CSTNode | None]) -> Values:
@@ -198,6 +200,18 @@ class Expressions:
             return many([self.read(each) for each in results][-1])
 
         return self.inside(Scope(self.scope), work)
+
+
+def parts_of(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """Like `node.children` without the layout, and several times faster."""
+    values = (getattr(node, name) for name in _part_names(type(node)))
+    parts = (each for value in values for each in (value if isinstance(value, list | tuple) else (value,)))
+    return [part for part in parts if isinstance(part, cst.CSTNode)]
+
+
+@cache
+def _part_names(kind: type) -> list[str]:
+    return [each.name for each in fields(kind) if not any(word in each.name for word in _LAYOUT)]
 
 
 def parameters_of(parameters: cst.Parameters) -> list[cst.Param]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +12,13 @@ import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from mcploom_codegen.diff.report import Change, Use
+from mcploom_codegen.diff.scan.definitions import Agenda
 from mcploom_codegen.diff.scan.statements import Statements
 from mcploom_codegen.diff.scan.values import Site, Value, Values
 from mcploom_codegen.pipeline.output import MARK
 
 LIBRARIES = ("mcploom", "mcploom_protocol")
 _FOREIGN_FOLDERS = {"node_modules", "site-packages", "__pycache__"}
-_MOST_ROUNDS = 4
 
 Finding = tuple[cst.CSTNode, str, Change, str]
 
@@ -49,18 +48,13 @@ class Project:
         self._readers: dict[Path, Statements | None] = {}
         self._trees: dict[Path, cst.Module] = {}
         self._found: dict[Path, dict[Finding, None]] = {}
-        self._progress: Counter[str] = Counter()
+        self._agenda = Agenda()
         self.unread: list[str] = []
 
     def uses(self) -> Iterator[Use]:
         for file in sorted(self._files):
             self.reader(file)
-        for _ in range(_MOST_ROUNDS):  # What one function passes or returns tells about another.
-            known = self._progress["facts"]
-            for file, reader in list(self._readers.items()):
-                self._guarded(file, reader.read_bodies if reader else lambda: None)
-            if known == self._progress["facts"]:
-                break
+        self._agenda.run()
         for file in sorted(self._files.keys() & self._found.keys()):
             lines = MetadataWrapper(self._trees[file], unsafe_skip_copy=True).resolve(PositionProvider)
             name = str(self._files[file])
@@ -78,7 +72,6 @@ class Project:
         try:
             work()
         except (cst.ParserSyntaxError, SyntaxError, ValueError, OSError, RecursionError) as error:
-            self._readers[file] = None
             line = f":{error.editor_line}" if isinstance(error, cst.ParserSyntaxError) else ""
             reason = "it is not valid Python" if line else str(error)
             self.unread += (
@@ -99,7 +92,7 @@ class Project:
 
         operation = self._operation if is_generated else None
         reader = self._readers[file] = Statements(
-            site, partial(self._import, file), self._progress, operation
+            site, partial(self._import, file), self._agenda, partial(self._guarded, file), operation
         )
         reader.read(self._trees[file])
 

@@ -182,12 +182,11 @@ class _Method(Value):
     owner: str
 
     def mention(self, at: Site) -> None:
-        sender = _SENDERS[self.owner]
+        side = "servers" if self.owner.startswith(("Server", "Context")) else "clients"
         for change in self.uses.changes.get(("method", self.wire), ()):
-            # These concern one side alone: the one that is told so, or that may no longer send.
-            one_sided = change.rule in ("method-direction-changed", "method-input-added")
-            side = f"{sender}s" if not self.owner.endswith("Skeleton") else f"{self.owner[:6].lower()}s"
-            if side in change.breaks or not one_sided:
+            if change.rule == "method-input-added" and self.owner.endswith("Client"):
+                continue  # The runtime's clients answer input requests by themselves.
+            if side in change.breaks or not change.breaks:
                 at(self.wire, change, advise(change, "uses"))
 
     def call(self, arguments: Arguments, at: Site) -> Values:

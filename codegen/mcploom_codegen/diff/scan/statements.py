@@ -1,15 +1,24 @@
 """Follows the statements of one file, in order, to learn what its names stand for."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
-from mcploom_codegen.diff.scan.definitions import Class, Facts, Function, Instance, Property, Scope
-from mcploom_codegen.diff.scan.expressions import Expressions, last_name, parameters_of
+from mcploom_codegen.diff.scan.definitions import (
+    Agenda,
+    Class,
+    Facts,
+    Function,
+    Instance,
+    Property,
+    Scope,
+    Task,
+)
+from mcploom_codegen.diff.scan.expressions import Expressions, last_name, parameters_of, parts_of
 from mcploom_codegen.diff.scan.values import Site, Values, gather, many, nowhere
 
 _BRANCHING = (cst.If, cst.Else, cst.While, cst.Try, cst.TryStar, cst.ExceptHandler, cst.MatchCase)
@@ -17,10 +26,10 @@ _BRANCHING = (cst.If, cst.Else, cst.While, cst.Try, cst.TryStar, cst.ExceptHandl
 
 @dataclass
 class _Body:
-    node: cst.FunctionDef
     scope: Scope
     function: Function
     owner: Class | None
+    task: Task
 
 
 class Statements(Expressions):
@@ -28,33 +37,34 @@ class Statements(Expressions):
         self,
         site: Callable[[cst.CSTNode], Site],
         module: Callable[[str, int], Values],
-        progress: Counter[str],
+        agenda: Agenda,
+        guard: Callable[[Task], None],
         operation: Callable[[cst.FunctionDef], Values] | None,
     ) -> None:
-        """`module` finds an import by its name and leading dots. `operation` reads a generated method."""
+        """`module` finds an import by its name and leading dots. `operation` reads a generated method.
+
+        A function's body runs after the code around it, so it goes on the `agenda`, to be read under `guard`.
+        """
         super().__init__(site)
         self.globals = self.scope
-        self._module, self._progress, self._operation = module, progress, operation
+        self._module, self._agenda, self._operation = module, agenda, operation
+        self._guard = guard
         self._bodies: dict[cst.FunctionDef, _Body] = {}
         self._classes: dict[cst.ClassDef, Class] = {}
         self._class: tuple[Class, Scope] | None = None  # whose body is being read, and the scope around it
         self._function: Function | None = None
 
-    def read_bodies(self) -> None:
-        """A function runs after the code around it, so that is when it is read."""
-        done = 0
-        while pending := list(self._bodies.values())[done:]:
-            done += len(pending)
-            for body in pending:
-                self._read_body(body)
-
     def read(self, node: cst.CSTNode | None) -> Values:
+        if isinstance(node, cst.BaseExpression) and type(node) is not cst.Yield:
+            return super().read(node)
         match node:
             case cst.Yield(value=value) if self._function:
                 # Either a generator, or a context manager that gives this.
                 self._function.facts.learn("return", (*(given := self.read(value)), *many(given)))
-            case cst.BaseExpression() | None:
-                return super().read(node)
+            case cst.Element(value=inner) | cst.Index(value=inner) | cst.Expr(value=inner):
+                return self.read(inner)
+            case None:
+                pass
             case cst.Module(body=body) | cst.IndentedBlock(body=body) | cst.SimpleStatementLine(body=body):
                 self.either(body)
             case cst.Import():
@@ -94,9 +104,9 @@ class Statements(Expressions):
             case cst.ClassDef():
                 self._define_class(node)
             case _ if isinstance(node, _BRANCHING):
-                self._maybe(*node.children)
+                self._maybe(*parts_of(node))
             case _:
-                return super().read(node)
+                self.either(parts_of(node))
         return ()
 
     def _maybe(self, *nodes: cst.CSTNode | None) -> None:
@@ -117,7 +127,7 @@ class Statements(Expressions):
     def _define_class(self, node: cst.ClassDef) -> None:
         self.either((*node.decorators, *(each.value for each in node.keywords)))
         bases = self.either(each.value for each in node.bases)
-        defined = self._classes.setdefault(node, Class(bases, {}, Facts(self._progress)))
+        defined = self._classes.setdefault(node, Class(bases, {}, Facts(self._agenda)))
         outer, self._class = self._class, (defined, self.scope)
         self.inside(Scope(self.scope, defined.members), lambda: self.read(node.body))
         self._class = outer
@@ -133,16 +143,19 @@ class Statements(Expressions):
         owner = None if "staticmethod" in decorators else owner
         if node not in self._bodies:
             names = [each.name.value for each in (*node.params.posonly_params, *node.params.params)]
-            function = Function(names[bool(owner) :], Facts(self._progress))
-            self._bodies[node] = _Body(node, scope, function, owner)
+            function = Function(names[bool(owner) :], Facts(self._agenda))
+            task = partial(self._guard, partial(self._read_body, node))
+            self._bodies[node] = _Body(scope, function, owner, task)
         body = self._bodies[node]
         body.scope = scope
+        self._agenda.pending[body.task] = None
         is_property = not decorators.isdisjoint(("property", "cached_property"))
         if "setter" not in decorators:
             self.bind(node.name, (Property(body.function) if is_property else body.function,))
 
-    def _read_body(self, body: _Body) -> None:
-        node, function = body.node, body.function
+    def _read_body(self, node: cst.FunctionDef) -> None:
+        body = self._bodies[node]
+        function = body.function
         parameters = parameters_of(node.params)
 
         def work() -> Values:
