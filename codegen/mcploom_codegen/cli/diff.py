@@ -8,6 +8,8 @@ import click
 from mcploom_codegen.diff import compare, render
 from mcploom_codegen.targets import TargetCommand
 
+WIDEST = 100
+
 
 class TwoTargetCommand(TargetCommand):
     commands = 2
@@ -33,7 +35,8 @@ def command(old: str, new: str, format: str, check: bool, code: bool, scan: Path
     """
     report = compare(old, new, code=code, scan=scan)
     if format == "text":
-        click.echo(render(report, width=shutil.get_terminal_size((100, 24)).columns, color=True), nl=False)
+        width = min(shutil.get_terminal_size((WIDEST, 24)).columns, WIDEST)
+        click.echo(render(report, width=width, color=True), nl=False)
     else:
         click.echo(render(report, format).encode(), nl=False)  # UTF-8, whatever the terminal uses
     if check and report.breaking:
