@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 from mcploom.errors import DefinitionError
 
-Values: TypeAlias = dict[str, str | list[str]]
+Values: TypeAlias = dict[str, str | list[str] | dict[str, str]]
 
 MAX_URI_LENGTH = 8192
 """Matching takes at worst the square of this."""
@@ -18,6 +18,7 @@ _EXPRESSION = re.compile(r"\{([^{}]*)\}")
 _VARIABLE = re.compile(r"([A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*)(?:(\*)|:([1-9][0-9]{0,3}))?")
 _RESERVED = ":/?#[]@!$&'()*+,;="
 _LONE_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
+_SPACES_AND_ACCENTS = re.compile("%20|(?:%[89A-Fa-f][0-9A-Fa-f])+")
 # For each operator: what comes first, and what comes between values.
 _OPERATORS = {
     "": ("", ","),
@@ -54,6 +55,16 @@ class Expression:
         return self.operator == "+" or (self.operator == "/" and any(v.explode for v in self.variables))
 
 
+def readable(uri: str) -> str:
+    """With spaces and all that is not ASCII decoded. Hosts encode them where an author did not."""
+    if "%" not in uri or len(uri) > MAX_URI_LENGTH:
+        return uri
+    try:
+        return _SPACES_AND_ACCENTS.sub(lambda match: unquote(match[0], errors="strict"), uri)
+    except UnicodeError:
+        return uri
+
+
 class URITemplate:
     """Raises `DefinitionError` for text that is not a template."""
 
@@ -62,12 +73,12 @@ class URITemplate:
         self.prefix, *rest = _EXPRESSION.split(text)
         if any("{" in literal or "}" in literal for literal in (self.prefix, *rest[1::2])):
             raise DefinitionError(f"The URI template {text!r} has a brace without its partner")
-        self._expressions: list[Expression] = []
+        self.expressions: list[Expression] = []
         for body, literal in zip(rest[::2], rest[1::2], strict=True):
             self._add(body, literal)
-        self.suffix = self._expressions[-1].literal if self._expressions else ""
-        self.names = tuple(dict.fromkeys(v.name for each in self._expressions for v in each.variables))
-        self.literal_length = len(self.prefix) + sum(len(each.literal) for each in self._expressions)
+        self.suffix = self.expressions[-1].literal if self.expressions else ""
+        self.names = tuple(dict.fromkeys(v.name for each in self.expressions for v in each.variables))
+        self.literal_length = len(self.prefix) + sum(len(each.literal) for each in self.expressions)
 
     def _add(self, body: str, literal: str) -> None:
         operator = body[:1] if body[:1] in _OPERATORS else ""
@@ -76,27 +87,32 @@ class URITemplate:
             if (match := _VARIABLE.fullmatch(spec)) is None:
                 raise DefinitionError(f"{{{body}}} in the URI template {self.text!r} is not RFC 6570")
             variables.append(Variable(match[1], bool(match[2]), int(match[3]) if match[3] else None))
-        last = self._expressions[-1] if self._expressions else None
+        last = self.expressions[-1] if self.expressions else None
         if last and operator == "&" and last.operator in ("?", "&") and not last.literal:
             last.variables += variables
             last.literal = literal
         else:
-            self._expressions.append(Expression(operator, variables, literal))
+            self.expressions.append(Expression(operator, variables, literal))
 
     def expand(self, values: Mapping[str, Any]) -> str:
         """A value that is None or missing is left out."""
-        return self.prefix + "".join(_expand(each, values) + each.literal for each in self._expressions)
+        return self.prefix + "".join(_expand(each, values) + each.literal for each in self.expressions)
 
-    def match(self, uri: str, lists: Collection[str] = ()) -> Values | None:
-        """The decoded values, or None. Exploded variables and those named in `lists` give lists."""
-        match = self._pattern.fullmatch(uri) if len(uri) <= MAX_URI_LENGTH else None
+    def match(self, uri: str, lists: Collection[str] = (), maps: Collection[str] = ()) -> Values | None:
+        """The decoded values, or None. Exploded variables give lists, unless they are named in `maps`."""
+        match = self._pattern.fullmatch(readable(uri)) if len(uri) <= MAX_URI_LENGTH else None
         if match is None:
             return None
         values: Values = {}
         try:
-            for expression, text in zip(self._expressions, match.groups(), strict=True):
-                for variable, parts in _split(expression, text) if text else ():
-                    value = _decode(variable, parts, variable.name in lists)
+            for expression, text in zip(self.expressions, match.groups(), strict=True):
+                for variable, parts in _split(expression, text, maps) if text else ():
+                    is_map = variable.name in maps
+                    value = (
+                        _decode_map(variable, parts)
+                        if is_map
+                        else _decode(variable, parts, variable.name in lists)
+                    )
                     if values.setdefault(variable.name, value) != value:
                         return None
         except ValueError:
@@ -106,13 +122,13 @@ class URITemplate:
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
         """One expression may backtrack. The others stop at the first place where their literal fits."""
-        expressions = self._expressions
+        expressions = self.expressions
         open_ended = [each for each in expressions[:-1] if each.literal[:1] not in ("", "/", "?", "#")]
         flexible = next(iter([each for each in expressions if each.spans_segments] + open_ended), None)
-        pattern = re.escape(self.prefix)
+        pattern = re.escape(readable(self.prefix))
         for index, expression in enumerate(expressions):
             later = expressions[index + 1 :]
-            ending = re.escape(expression.literal) + ("" if later else r"\Z")
+            ending = re.escape(readable(expression.literal)) + ("" if later else r"\Z")
             if expression is flexible:
                 pattern += f"({_text_pattern(expression, later, '')}){ending}"
             else:
@@ -136,17 +152,21 @@ def _text_pattern(expression: Expression, later: list[Expression], lazy: str) ->
     return f"(?:{'[?&]' if operator in '?&' else re.escape(operator)}{character}*{lazy})?{lazy}"
 
 
-def _split(expression: Expression, text: str) -> list[tuple[Variable, list[str]]]:
+def _split(expression: Expression, text: str, maps: Collection[str]) -> list[tuple[Variable, list[str]]]:
     """Each variable's still encoded parts. Raises `ValueError` for a name that is not a variable."""
     first, separator = _OPERATORS[expression.operator]
     text, variables = text[len(first) :], expression.variables
     if expression.is_named:
         named: dict[str, list[str]] = {each.name: [] for each in variables}
+        rest = next((each.name for each in variables if each.explode and each.name in maps), None)
         for pair in filter(None, text.split(separator)):
             name, _, value = pair.partition("=")
-            if name not in named:
+            if name in named and name != rest:
+                named[name].append(value)
+            elif rest is not None:
+                named[rest].append(pair)
+            else:
                 raise ValueError(name)
-            named[name].append(value)
         return [(each, named[each.name]) for each in variables if named[each.name]]
     if len(variables) == 1 and not variables[0].explode:
         return [(variables[0], [text])]
@@ -170,6 +190,18 @@ def _decode(variable: Variable, parts: list[str], is_list: bool) -> str | list[s
     if len(decoded) > 1 or len(decoded[0]) > (variable.max_length or MAX_URI_LENGTH):
         raise ValueError(variable.name)
     return decoded[0]
+
+
+def _decode_map(variable: Variable, parts: list[str]) -> dict[str, str]:
+    if variable.explode:
+        parts = [text for part in parts for text in part.partition("=")[::2]]
+    else:
+        parts = ",".join(parts).split(",")
+    decoded = [unquote(part, errors="strict") for part in parts]
+    found = dict(zip(decoded[::2], decoded[1::2], strict=True))
+    if 2 * len(found) < len(decoded):
+        raise ValueError(variable.name)
+    return found
 
 
 def _expand(expression: Expression, values: Mapping[str, Any]) -> str:

@@ -201,7 +201,7 @@ def _template(template: Wire) -> Operation:
             {"type": "array", "items": STRING} if variable.explode else STRING,
             required=expression.operator in ("", "+") and index == 0,
         )
-        for expression in URITemplate(template["uriTemplate"])._expressions
+        for expression in URITemplate(template["uriTemplate"]).expressions
         for index, variable in enumerate(expression.variables)
     }
     parameters = sorted(variables.values(), key=lambda each: not each.required)

@@ -12,7 +12,7 @@ from mcploom.errors import DefinitionError, InvalidParamsError, InvalidValueErro
 from mcploom.jsonrpc import Wire, describe, dump
 from mcploom.protocol import load_protocol
 from mcploom.schemas import Validator
-from mcploom.server.functions.repair import repair
+from mcploom.server.functions.repair import repairer_of
 from mcploom.server.functions.shape import Shape, shape_of
 
 T = TypeVar("T")
@@ -34,15 +34,23 @@ class Ask:
     def message_for(self, arguments: Wire) -> str:
         if isinstance(self.message, str):
             return self.message
-        wanted = inspect.signature(self.message).parameters.values()
-        unset = {each.name: None for each in wanted if each.default is each.empty}
-        return self.message(**unset | {p.name: arguments[p.name] for p in wanted if p.name in arguments})
+        return self.message(**{name: arguments[name] for name in self.needs})
+
+    @property
+    def needs(self) -> list[str]:
+        """The arguments that the message is made from."""
+        return [] if isinstance(self.message, str) else list(inspect.signature(self.message).parameters)
 
 
 @dataclass(frozen=True)
 class Accepted(Generic[T]):
+    """The user filled in the form. It is true in an `if`, unless the whole answer is False."""
+
     data: T
     action: Literal["accept"] = "accept"
+
+    def __bool__(self) -> bool:
+        return self.data is not False
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,7 @@ class Form:
             fields = {_LONE_FIELD: schema} if self._lone else schema["properties"]
             self._schema = {"type": "object", "properties": {k: _as_field(v) for k, v in fields.items()}}
             self._schema["required"] = [_LONE_FIELD] if self._lone else schema.get("required", [])
+        self._repairer = repairer_of(self._schema)
         for name, field in self._schema.get("properties", {}).items():
             try:
                 alone = {"message": "", "requestedSchema": {"type": "object", "properties": {name: field}}}
@@ -92,7 +101,7 @@ class Form:
         try:
             if response.get("action") != "accept":
                 raise InvalidValueError("it is not the answer to a form")
-            return Accepted(self._load(repair(response.get("content") or {}, self._schema)))
+            return Accepted(self._load(self._repairer.repair(response.get("content") or {})))
         except (ValidationError, InvalidValueError) as error:
             reason = describe(error) if isinstance(error, ValidationError) else error
             raise InvalidParamsError(f"The user's answer does not fit the form: {reason}") from None
@@ -128,4 +137,4 @@ def _as_field(schema: Wire) -> Wire:
     """Forms know `enum` and not `const`."""
     if "const" in schema:
         return {"enum": [schema["const"]], **{key: schema[key] for key in schema if key != "const"}}
-    return schema
+    return {**schema, "items": _as_field(schema["items"])} if "items" in schema else schema

@@ -58,6 +58,8 @@ def custom_route(core: Core, name: str, function: Callable[..., Any]) -> Route:
     if known is not None and known.is_request:
         raise DefinitionError(f"{name} is a method of the protocol: override it in a ServerSkeleton")
     served = Function(core, function)
+    if served.signature.questions:
+        raise DefinitionError(f"{name} cannot use Ask: only tools, prompts and resources can ask the user")
 
     async def handle(request: Request) -> Wire:
         try:
@@ -67,6 +69,8 @@ def custom_route(core: Core, name: str, function: Callable[..., Any]) -> Route:
         result = await served.call(request, values)
         try:
             data = result.to_wire() if core.protocol.kind_of(type(result)) else as_data(result)
+            if isinstance(data, dict) and not isinstance(data.get("_meta", data), dict):
+                raise InvalidValueError("_meta must be an object")
         except InvalidValueError as error:
             raise unusable_result(error) from None
         return data if isinstance(data, dict) else {} if data is None else {"result": data}

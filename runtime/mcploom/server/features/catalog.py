@@ -35,6 +35,8 @@ class Catalog(Generic[E]):
     ) -> None:
         self.observers: list[Callable[[str, E | None], None]] = []
         """Called with a key and its new entry, or None."""
+        self.guards: list[Callable[[str], None]] = []
+        """Called with a key before it is added. They may raise."""
         self.entries: dict[str, E] = {}
         self.noun = noun
         self.method = method
@@ -48,6 +50,8 @@ class Catalog(Generic[E]):
         self._pages: dict[str | None, Page | None] = {None: None}
 
     def add(self, key: str, entry: E, replace: bool = False) -> None:
+        for guard in self.guards:
+            guard(key)
         self._open()
         with self._lock:
             if key in self.entries and not replace:
@@ -115,12 +119,14 @@ def define(core: "Core", kind: str, derived: Wire, options: Any, fields: Sequenc
     definition: Wire = core.to_wire(stated)
     if not options.get("definition"):
         definition = {key: value for key, value in derived.items() if value is not None} | definition
-    # Building the validator takes a moment of a server's start, and plain text does not need it.
-    if not all(isinstance(value, str) for value in stated.values()):
-        try:
+    try:
+        # Building the validator takes a moment of a server's start, and plain text does not need it.
+        texts = [definition.get("name"), *stated.values()]
+        if options.get("definition") or not all(isinstance(value, str) for value in texts):
             getattr(core.protocol.types, kind).from_wire(definition)
-            dump(definition)
-        except (ValidationError, InvalidValueError) as error:
-            reason = describe(error) if isinstance(error, ValidationError) else error
-            raise DefinitionError(f"{kind} {definition.get('name')!r} is not valid: {reason}") from None
+        # One entry that cannot be written would take the whole list with it.
+        dump(definition)
+    except (ValidationError, InvalidValueError) as error:
+        reason = describe(error) if isinstance(error, ValidationError) else error
+        raise DefinitionError(f"{kind} {definition.get('name')!r} is not valid: {reason}") from None
     return definition

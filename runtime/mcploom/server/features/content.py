@@ -6,12 +6,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
+from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, SchemaSerializer, core_schema
 
 from mcploom.errors import InvalidValueError
 from mcploom.jsonrpc import Wire, dump
 from mcploom.protocol import Protocol
-from mcploom.server.functions.shape import unwritable
+from mcploom.server.functions.shape import shape_of, unwritable
 
 _ANYTHING = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
 
@@ -19,13 +20,13 @@ _ANYTHING = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "con
 class Media:
     kind: ClassVar[str]
 
-    def __init__(self, source: bytes | str | PathLike[str], mime_type: str | None = None) -> None:
+    def __init__(self, source: bytes | bytearray | str | PathLike[str], mime_type: str | None = None) -> None:
         """`source` is the bytes, which need a `mime_type`, or a file, whose name may tell it."""
-        if not isinstance(source, bytes):
+        if isinstance(source, str | PathLike):
             mime_type = mime_type or mimetypes.guess_type(source)[0]
-        if mime_type is None:
-            raise InvalidValueError(f"This {self.kind} needs a mime_type")
-        self.data = source if isinstance(source, bytes) else Path(source).read_bytes()
+        if mime_type is None or "/" not in mime_type:
+            raise InvalidValueError(f"This {self.kind} needs a mime_type, of the form {self.kind}/subtype")
+        self.data = Path(source).read_bytes() if isinstance(source, str | PathLike) else bytes(source)
         self.mime_type = mime_type
 
 
@@ -79,6 +80,11 @@ def as_data(value: Any) -> Any:
     """The wire form of a value that no annotation describes."""
     if type(value) is str:
         return value
+    # A model's own serializer writes NaN in a field of any type as null.
+    if isinstance(value, BaseModel):
+        return shape_of(type(value)).write(value)
+    if type(value) is list and value and isinstance(value[0], BaseModel):
+        return [as_data(each) for each in value]
     try:
         return _ANYTHING.to_python(value, mode="json", by_alias=True)
     except (PydanticSerializationError, ValueError) as error:

@@ -1,6 +1,7 @@
 """One server's entries in another's lists. Calls go on to the first, through its own middleware."""
 
 import dataclasses
+import re
 from typing import TYPE_CHECKING, Any
 
 from mcploom.errors import DefinitionError, MethodNotFoundError
@@ -12,6 +13,8 @@ from mcploom.server.request import Request
 
 if TYPE_CHECKING:
     from mcploom.server.core import Core
+
+_PREFIX = re.compile(r"[A-Za-z0-9_.\-]*")
 
 
 class Mounted(Entry):
@@ -54,12 +57,17 @@ def mount(
     """`catalogs` pairs each of the parent's with the child's. Later changes to the child follow."""
     if parent in child.family():
         raise DefinitionError("A server cannot be mounted inside itself")
+    if not _PREFIX.fullmatch(prefix or ""):
+        raise DefinitionError(f"The prefix {prefix!r} may hold only A-Z a-z 0-9 _ - .")
+    if child.rate_limit not in (None, parent.rate_limit):
+        raise DefinitionError("Mounting would bypass a rate_limit: give it to the outer server")
     own_handlers = {n: r for n, r in child.routes.items() if not r.is_default and not r.is_feature}
     if core_methods := [name for name, route in own_handlers.items() if route.method and not route.extension]:
         raise DefinitionError(f"A server with its own handler of {core_methods[0]} cannot be mounted")
     links = [_Link(child, outer, inner, prefix) for outer, inner in catalogs]
     for link in links:
-        link.refuse_clashes()
+        for key in link.inner.entries:
+            link.refuse_clash(key)
     for name, route in own_handlers.items():
         parent.add_route(name, dataclasses.replace(route, handle=lambda request: forward(child, request)))
     for link in links:
@@ -76,27 +84,34 @@ class _Link:
     outer: Catalog[Entry]
     inner: Catalog[Entry]
     prefix: str | None
+    copies: dict[str, Entry] = dataclasses.field(default_factory=dict)
 
     def _name(self, key: str) -> str | None:
         # A URI is left as it is, so that links to it in results stay true.
         return f"{self.prefix}_{key}" if self.prefix and "resource" not in self.inner.noun else None
 
-    def refuse_clashes(self) -> None:
-        for key in self.inner.entries:
-            if (self._name(key) or key) in self.outer.entries:
-                raise DefinitionError(f"Both servers have a {self.inner.noun} {self._name(key) or key!r}")
+    def _is_ours(self, key: str) -> bool:
+        """The parent may have removed the copy, or replaced it with an entry of its own."""
+        return key in self.copies and self.outer.entries.get(self._name(key) or key) is self.copies[key]
+
+    def refuse_clash(self, key: str) -> None:
+        listed = self._name(key) or key
+        if listed in self.outer.entries and not self._is_ours(key):
+            raise DefinitionError(f"Both servers have a {self.inner.noun} {listed!r}")
+        for guard in self.outer.guards:
+            guard(listed)
 
     def follow(self) -> None:
-        self._ours: set[str] = set()
         for key, entry in self.inner.entries.items():
             self._copy(key, entry)
+        self.inner.guards.append(self.refuse_clash)
         self.inner.observers.append(self._copy)
 
     def _copy(self, key: str, entry: Entry | None) -> None:
-        name = self._name(key)
+        name, is_ours = self._name(key), self._is_ours(key)
+        self.copies.pop(key, None)
         if entry is not None:
-            self.outer.add(name or key, Mounted(self.core, entry, name), replace=key in self._ours)
-            self._ours.add(key)
-        elif key in self._ours:
-            self._ours.remove(key)
+            self.copies[key] = Mounted(self.core, entry, name)
+            self.outer.add(name or key, self.copies[key], replace=is_ours)
+        elif is_ours:
             self.outer.remove(name or key)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mcploom.errors import DefinitionError
+from mcploom.errors import DefinitionError, InvalidValueError
 from mcploom.jsonrpc import Wire
 from mcploom.server.features.catalog import Catalog, define
 from mcploom.server.features.content import block_of
@@ -25,7 +25,7 @@ class Prompt(FunctionEntry):
             raise DefinitionError(f"{signature.name} takes **kwargs, which a prompt cannot list")
         arguments = [
             {"name": key}
-            | {word: each.schema[word] for word in ("description",) if word in each.schema}
+            | {word: each.schema[word] for word in ("title", "description") if word in each.schema}
             | {"required": each.required}
             for key, each in signature.parameters.items()
         ]
@@ -49,6 +49,8 @@ class Prompt(FunctionEntry):
 
     def _message(self, value: Any) -> Any:
         protocol = self.core.protocol
+        if value is None:
+            raise InvalidValueError("a message of the prompt is None")
         if protocol.kind_of(type(value)) == "PromptMessage":
             return value
         role, content = "user", value

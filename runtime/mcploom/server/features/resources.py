@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import base64
+import math
 import mimetypes
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
@@ -19,7 +21,7 @@ from mcploom.server.features.catalog import Catalog, define
 from mcploom.server.features.content import Media, as_data, as_text
 from mcploom.server.features.entry import Entry, FunctionEntry, Options
 from mcploom.server.request import Request
-from mcploom.uritemplate import URITemplate
+from mcploom.uritemplate import URITemplate, readable
 
 if TYPE_CHECKING:
     from mcploom.server.core import Core
@@ -43,8 +45,10 @@ class ResourceOptions(Options, total=False):
 
 
 def cache_hints(ttl: float, scope: str) -> Wire:
-    if not ttl >= 0 or scope not in ("private", "public"):
-        raise DefinitionError('ttl must not be negative, and cache_scope must be "private" or "public"')
+    if not 0 <= ttl < math.inf or scope not in ("private", "public"):
+        raise DefinitionError(
+            'ttl must be finite and not negative, and cache_scope must be "private" or "public"'
+        )
     return {"ttlMs": round(ttl * 1000), "cacheScope": scope}
 
 
@@ -64,8 +68,18 @@ class Resource(FunctionEntry):
             raise DefinitionError(f"{signature.name} needs {min(unfilled)!r}, which {uri} does not have")
         if (unused := set(template.names) - signature.parameters.keys()) and not signature.takes_extras:
             raise DefinitionError(f"{uri} has {{{min(unused)}}}, so it needs a function with that parameter")
-        self.lists = {key for key, each in signature.parameters.items() if each.schema.get("type") == "array"}
+        kinds = {key: each.schema.get("type") for key, each in signature.parameters.items()}
+        self.lists = {key for key in kinds if kinds[key] == "array"}
+        self.maps = {key for key in kinds if kinds[key] == "object"}
+        for variable in (each for expression in template.expressions for each in expression.variables):
+            if variable.explode and kinds.get(variable.name) not in (None, "array", "object"):
+                raise DefinitionError(
+                    f"{{{variable.name}*}} in {uri} gives a list, which its parameter is not"
+                )
         self._unchecked = options.get("unchecked", ())
+        if isinstance(self._unchecked, str) or not set(self._unchecked) <= set(template.names):
+            raise DefinitionError(f"unchecked= takes a list of variables of {uri}")
+        self._stated_type = options.get("mime_type")
         self._hints = cache_hints(options.get("ttl", 0), options.get("cache_scope", "private"))
         derived = {
             "uriTemplate" if template.names else "uri": uri,
@@ -78,9 +92,10 @@ class Resource(FunctionEntry):
 
     async def serve(self, request: Request, arguments: Wire) -> Wire:
         for name, value in arguments.items():
-            if name not in self._unchecked and any(
-                map(_ESCAPES.search, [value] if type(value) is str else value)
-            ):
+            texts = (
+                [value] if type(value) is str else [*value, *value.values()] if type(value) is dict else value
+            )
+            if name not in self._unchecked and any(map(_ESCAPES.search, texts)):
                 raise InvalidParamsError(
                     f"{name} in the URI could lead out of a folder. If it is no path, the server's author "
                     f"can allow that with unchecked=[{name!r}]"
@@ -91,7 +106,7 @@ class Resource(FunctionEntry):
         uri, mime_type = request.params["uri"], self.definition.get("mimeType")
         if isinstance(value, Path):
             mime_type = mime_type or mimetypes.guess_type(value)[0]
-            value = await request.service.threads.run(partial(self._read_file, value, mime_type))
+            value = await request.service.threads.run(partial(self._read_file, value))
         if value is None:
             raise ResourceNotFoundError(uri)
         if isinstance(value, Media):
@@ -112,13 +127,15 @@ class Resource(FunctionEntry):
         is_ready = all(self.core.protocol.kind_of(type(each)) in _CONTENTS for each in values)
         return [each.to_wire() for each in values] if is_ready else None
 
-    def _read_file(self, path: Path, mime_type: str | None) -> str | bytes | None:
-        if not path.is_file():
+    def _read_file(self, path: Path) -> str | bytes | None:
+        # Unlike `Path.is_file`, this takes a name that is too long as one that does not exist.
+        if not os.path.isfile(path):
             return None
         if path.stat().st_size > self.core.limits.max_message_size:
             raise InvalidValueError(too_large(self.core.limits))
         data = path.read_bytes()
-        if mime_type and not re.search(r"^text/|json|xml|yaml|toml|script", mime_type):
+        # A type guessed from the name is no guide: it takes TypeScript for video.
+        if self._stated_type and not re.search(r"^text/|json|xml|yaml|toml|script", self._stated_type):
             return data
         try:
             return data if b"\0" in data else data.decode()
@@ -144,7 +161,9 @@ class TemplateIndex:
         for order, entry in enumerate(entries.values()):
             template = entry.template
             ranked = (-template.literal_length, order, entry)
-            self._by_ends.setdefault((template.prefix, template.suffix), []).append(ranked)
+            self._by_ends.setdefault((readable(template.prefix), readable(template.suffix)), []).append(
+                ranked
+            )
         self._lengths = {(len(prefix), len(suffix)) for prefix, suffix in self._by_ends}
 
     def candidates(self, uri: str) -> Iterator[Any]:
@@ -176,13 +195,14 @@ class Resources:
         self._index = []
 
     def find(self, uri: str) -> tuple[Entry, Wire] | None:
-        if (fixed := self.fixed.entries.get(uri)) is not None:
+        plain = readable(uri)
+        if (fixed := self.fixed.entries.get(uri) or self.fixed.entries.get(plain)) is not None:
             return fixed, {}
         holder = self._index
         if not holder:
             holder.append(TemplateIndex(dict(self.templates.entries)))
-        for entry in holder[0].candidates(uri):
-            if (values := entry.template.match(uri, entry.lists)) is not None:
+        for entry in holder[0].candidates(plain):
+            if (values := entry.template.match(uri, entry.lists, entry.maps)) is not None:
                 return entry, values
         return None
 

@@ -3,6 +3,7 @@
 Pydantic's own strict mode would also refuse a dict for a model, or an ISO string for a date.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,8 @@ from pydantic_core import PydanticCustomError, core_schema
 
 _SCALARS = ("int", "float", "bool")
 _MOMENTS = ("date", "time", "datetime", "timedelta")
+_COLLECTIONS = ("list", "tuple", "set", "frozenset", "dict")
+_NUMBER = re.compile(r"\s*[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?\s*")
 _RECORDS = ("model", "dataclass", "typed-dict")
 # Where other schemas lie. Not `keys_schema`: the keys of a JSON object are text, whatever they stand for.
 _CHILDREN = (
@@ -40,6 +43,12 @@ class Tightener:
             node.setdefault("strict", True)
         if kind == "float":
             node.setdefault("allow_inf_nan", False)
+        if kind == "generator":
+            # Its items would be checked only once the function reads them.
+            node = {key: value for key, value in node.items() if key != "serialization"} | {"type": "list"}
+        if node.get("type") in _COLLECTIONS:
+            # A report of each fault in a long list takes hundreds of times the memory of the message.
+            node["fail_fast"] = True
         if kind in _RECORDS:
             self._close(node)
         if kind in _MOMENTS:
@@ -66,8 +75,9 @@ def _guard(node: dict[str, Any], check: Callable[[Any], Any]) -> Any:
 
 
 def _refuse_numbers(value: Any) -> Any:
-    if isinstance(value, int | float):
-        raise PydanticCustomError("string_type", "Input should be an ISO 8601 string")
+    """Pydantic would read "20300102" as seconds since 1970."""
+    if isinstance(value, int | float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+        raise PydanticCustomError("string_type", "Input should be ISO 8601 text, as in 2030-01-02T03:04:05Z")
     return value
 
 

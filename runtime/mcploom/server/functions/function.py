@@ -14,7 +14,7 @@ from mcploom.jsonrpc import Wire, describe, dump
 from mcploom.schemas import Validator
 from mcploom.server.context import Context
 from mcploom.server.forms import Accepted
-from mcploom.server.functions.repair import repair
+from mcploom.server.functions.repair import Repairer, repairer_of
 from mcploom.server.functions.signature import Signature
 from mcploom.server.request import Request
 
@@ -46,19 +46,23 @@ class Function:
         self._factories = {p.name: p.make_default for p in signature.parameters.values() if p.make_default}
         if schema is not None and (unfilled := self._required.difference(schema.get("properties", ()))):
             raise DefinitionError(f"{signature.name} needs {min(unfilled)!r}, which its schema does not have")
-        if timeout is not None and (timeout <= 0 or (inline and not signature.is_async)):
+        if timeout is not None and (not timeout > 0 or (inline and not signature.is_async)):
             raise DefinitionError(f"The timeout of {signature.name} must be positive, and needs inline=False")
 
     @cached_property
     def _validator(self) -> Validator:
         return Validator(self.schema)
 
+    @cached_property
+    def _repairer(self) -> Repairer:
+        return repairer_of(self.schema)
+
     def bind(self, arguments: Wire) -> Wire:
         """The keyword arguments. Raises `InvalidValueError`, which names each argument at fault."""
         try:
             return self._load(arguments, repaired=False)
         except InvalidValueError:
-            return self._load(repair(arguments, self.schema), repaired=True)
+            return self._load(self._repairer.repair(arguments), repaired=True)
 
     def _load(self, arguments: Wire, repaired: bool) -> Wire:
         if self._is_stated:
@@ -75,6 +79,8 @@ class Function:
                     )
                 except ValidationError as error:
                     faults.append(describe(error, under=(key,)))
+                except InvalidValueError:
+                    faults.append(f"{key}: it holds a number that is too large for a float")
             elif self.signature.takes_extras and key not in self._injected:
                 values[key] = value
             else:
@@ -103,14 +109,16 @@ class Function:
         request.personal = True
         given = request.params.get("inputResponses") or {}
         unanswered = {}
+        defaults = self.signature.defaults
         for question in self.signature.questions:
             name = question.name
             if (response := request.answers.get(name) or given.get(name)) is None:
-                unanswered[name] = question.form.question(question.ask.message_for(values))
+                unanswered[name] = question.form.question(question.ask.message_for(defaults | values))
                 continue
             answer = question.form.read(response)
             if not isinstance(answer, Accepted) and not question.optional:
-                raise InputDeclinedError(f"The user did not answer: {question.ask.message_for(values)}")
+                message = question.ask.message_for(defaults | values)
+                raise InputDeclinedError(f"The user did not answer: {message}")
             request.answers = {**request.answers, name: response}
             values[name] = answer.data
         return unanswered

@@ -1,5 +1,6 @@
 """Rewrites pydantic's JSON Schemas into the plain form that strict hosts and models accept."""
 
+import math
 from typing import Any
 
 from mcploom.jsonrpc import Wire
@@ -47,6 +48,8 @@ class _Rewriter:
         if (name := schema.get("$ref", "").removeprefix(_PREFIX)) in self._definitions:
             inlined = self._resolve(name)
             return schema if inlined is None else {**inlined, **{k: schema[k] for k in schema if k != "$ref"}}
+        if isinstance(default := schema.get("default"), float) and not math.isfinite(default):
+            del schema["default"]
         if schema.get("type") == "array":
             schema.setdefault("items", {})
         if self._is_input and "properties" in schema:

@@ -1,5 +1,6 @@
 """Undoes what hosts and models do to arguments, where the schema shows that nothing is lost by it."""
 
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import from_json
@@ -17,62 +18,107 @@ _KINDS = {
 }
 _EXACT_FLOAT = 2**53
 _MOST_OPTIONS = 256
+_UNKNOWN: Wire = {}
+"""Stands for a schema that is not understood, and so allows anything."""
 
 
-def repair(value: Any, schema: Wire) -> Any:
-    """A copy with `"3"` and `3.0` as 3, `"[1]"` as a list, and no null that stands for an absent value."""
-    return _repair(value, _options([schema], schema), schema)
+def repairer_of(schema: Wire) -> "Repairer":
+    return _Places(schema).at([schema])
 
 
-def _repair(value: Any, options: list[Wire], root: Wire) -> Any:
-    kinds = _kinds(options)
-    if kinds is None:
-        return value
-    if isinstance(value, str) and "string" not in kinds:
-        try:
-            value = from_json(value, allow_inf_nan=False)
-        except ValueError:
+class _Places:
+    """Each is worked out once, so a recursive schema has no more of them than it has parts."""
+
+    def __init__(self, root: Wire) -> None:
+        self._root = root
+        self._known: dict[tuple[int, ...], Repairer] = {}
+
+    def at(self, schemas: list[Any]) -> "Repairer":
+        options = _options(schemas, self._root)
+        key = tuple(map(id, options))
+        return self._known.get(key) or self._known.setdefault(key, Repairer(options, self))
+
+
+class Repairer:
+    """One place in a schema: `options` are what a value there may fit."""
+
+    def __init__(self, options: list[Wire], places: "_Places") -> None:
+        self._options = options
+        self._places = places
+        self.kinds = _kinds(options)
+        self._objects = [(each, _tags(each)) for each in self._allowing("object")]
+        self._members: dict[tuple[int, ...], _Members] = {}
+
+    def repair(self, value: Any) -> Any:
+        """A copy with `"3"` and `3.0` as 3, `"[1]"` as a list, and no null in place of an absent value."""
+        kinds = self.kinds
+        if kinds is None:
             return value
-    if isinstance(value, float) and "number" not in kinds and value.is_integer():
-        return int(value) if abs(value) <= _EXACT_FLOAT else value
-    if isinstance(value, dict):
-        return _repair_object(value, [each for each in options if _may_be(value, each)], root)
-    if isinstance(value, list):
-        return _repair_array(value, [each for each in options if "array" in (_kinds([each]) or ())], root)
-    return value
+        if type(value) is str and "string" not in kinds:
+            try:
+                value = from_json(value, allow_inf_nan=False)
+            except ValueError:
+                return value
+        if type(value) is float and "number" not in kinds and value.is_integer():
+            return int(value) if abs(value) < _EXACT_FLOAT else value
+        if type(value) is dict:
+            return self._repair_object(value)
+        if type(value) is list:
+            leading, rest = self._items
+            repaired = [place.repair(item) for place, item in zip(leading, value, strict=False)]
+            return repaired + [rest.repair(item) for item in value[len(leading) :]]
+        return value
+
+    def _allowing(self, kind: str) -> list[Wire]:
+        return [each for each in self._options if kind in (_kinds([each]) or ())]
+
+    @cached_property
+    def _items(self) -> tuple[list["Repairer"], "Repairer"]:
+        arrays = self._allowing("array")
+        leading = arrays[0].get("prefixItems", ()) if len(arrays) == 1 else ()
+        rest = self._places.at([each.get("items") for each in arrays])
+        return [self._places.at([each]) for each in leading], rest
+
+    def _repair_object(self, value: Wire) -> Wire:
+        fitting = tuple(
+            index
+            for index, (_, tags) in enumerate(self._objects)
+            if not tags or all(value.get(key, tag) == tag for key, tag in tags.items())
+        )
+        if (members := self._members.get(fitting)) is None:
+            if len(self._members) >= _MOST_OPTIONS:
+                self._members.clear()
+            members = self._members[fitting] = _Members([self._objects[n][0] for n in fitting], self._places)
+        repaired = {}
+        for key, member in value.items():
+            member = members.declared.get(key, members.others).repair(member)
+            if member is not None or key not in members.absent_if_null:
+                repaired[key] = member
+        return repaired
 
 
-def _repair_object(value: Wire, options: list[Wire], root: Wire) -> Wire:
-    repaired = {}
-    for key, member in value.items():
-        declared = [each["properties"][key] for each in options if key in each.get("properties", ())]
-        inner = _options(declared or [each.get("additionalProperties") for each in options], root)
-        member = _repair(member, inner, root)
-        required = any(key in each.get("required", ()) for each in options)
-        if member is not None or required or not declared or "null" in (_kinds(inner) or ("null",)):
-            repaired[key] = member
-    return repaired
+class _Members:
+    """Of an object that may fit any of `options`."""
+
+    def __init__(self, options: list[Wire], places: "_Places") -> None:
+        schemas: dict[str, list[Any]] = {}
+        for option in options:
+            for key, schema in option.get("properties", {}).items():
+                schemas.setdefault(key, []).append(schema)
+        self.declared = {key: places.at(each) for key, each in schemas.items()}
+        self.others = places.at([each.get("additionalProperties") for each in options])
+        required = {key for each in options for key in each.get("required", ())}
+        never_null = {key for key, each in self.declared.items() if each.kinds and "null" not in each.kinds}
+        self.absent_if_null = never_null - required
 
 
-def _repair_array(value: list[Any], options: list[Wire], root: Wire) -> list[Any]:
-    rest = _options([each.get("items") for each in options], root)
-    leading = options[0].get("prefixItems", ()) if len(options) == 1 else ()
-    return [
-        _repair(item, _options([leading[index]], root) if index < len(leading) else rest, root)
-        for index, item in enumerate(value)
-    ]
-
-
-def _may_be(value: Wire, option: Wire) -> bool:
-    """Whether the option is an object whose tag, if it has one, is the value's."""
-    tags = {
-        k: v["const"] for k, v in option.get("properties", {}).items() if type(v) is dict and "const" in v
-    }
-    return "object" in (_kinds([option]) or ()) and all(value.get(k, tag) == tag for k, tag in tags.items())
+def _tags(option: Wire) -> Wire:
+    properties = option.get("properties", {}).items()
+    return {key: each["const"] for key, each in properties if type(each) is dict and "const" in each}
 
 
 def _options(schemas: list[Any], root: Wire) -> list[Wire]:
-    """The plain schemas behind references and unions. An empty one stands for what is not understood."""
+    """The plain schemas behind references and unions."""
     options: list[Wire] = []
     waiting = list(schemas)
     for _ in range(_MOST_OPTIONS):
@@ -80,7 +126,7 @@ def _options(schemas: list[Any], root: Wire) -> list[Wire]:
             return options
         schema = waiting.pop()
         if not isinstance(schema, dict):
-            options += [] if schema is False else [{}]
+            options += [] if schema is False else [_UNKNOWN]
         elif "type" in schema:
             options.append(schema)
         elif "$ref" in schema:
@@ -89,7 +135,7 @@ def _options(schemas: list[Any], root: Wire) -> list[Wire]:
             waiting += members
         else:
             options.append(schema)
-    return [{}]
+    return [_UNKNOWN]
 
 
 def _follow(reference: str, root: Any) -> Any:

@@ -67,15 +67,19 @@ class Shape:
     def dump(self, value: Any) -> Any:
         """The wire form of a value that fits the type. Raises `InvalidValueError`, which says where."""
         try:
-            value = self.validator.validate_python(value, by_name=True)
-            wire = self._serializer.to_python(value, mode="json", by_alias=True, warnings=False)
+            wire = self.write(self.validator.validate_python(value, by_name=True))
         except ValidationError as error:
             raise InvalidValueError(describe(error)) from None
-        except (PydanticSerializationError, UnicodeError) as error:
-            raise unwritable(error) from error
         if self._has_instances:
             self._output_validator.check(wire)
         return wire
+
+    def write(self, value: Any) -> Any:
+        """`dump` without its checks."""
+        try:
+            return self._serializer.to_python(value, mode="json", by_alias=True, warnings=False)
+        except (PydanticSerializationError, ValueError) as error:
+            raise unwritable(error) from error
 
 
 def shape_of(annotation: Any) -> Shape:

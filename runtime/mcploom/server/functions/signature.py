@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,14 @@ from mcploom.server.functions.portable import without_null
 from mcploom.server.functions.shape import Shape, local_names, shape_of
 
 _EMPTY = inspect.Parameter.empty
+_UNRESOLVED = (NameError, AttributeError, SyntaxError, TypeError)
+# What each style of docstring says of parameters: Google's, NumPy's and Sphinx's.
+_ABOUT_PARAMETERS = re.compile(
+    r"^(?:Args|Arguments|Parameters|Params): *(?:\n+[ \t].*)+\n?"
+    r"|^Parameters\n-+(?:\n(?!.+\n-+$).*)*\n?"
+    r"|^:(?:param|parameter|arg|argument|type) .*(?:\n[ \t].*)*\n?",
+    re.MULTILINE,
+)
 
 
 @dataclass(slots=True)
@@ -62,7 +71,10 @@ class Signature:
         self.context: str | None = None
         self.takes_extras = False
         self.positional: list[inspect.Parameter] = []
-        self.description, notes = _read_docstring(target)
+        self.defaults: Wire = {}
+        # `__call__` would inherit the docstring of Python's own.
+        documented = function if target.__name__ == "__call__" and not target.__doc__ else target
+        self.description, notes = _read_docstring(documented)
         hints = self._hints(target)
         self.returns = hints.get("return", Any)
         fixed = function.keywords if isinstance(function, functools.partial) else ()
@@ -70,19 +82,27 @@ class Signature:
             try:
                 if index == 0 and parameter.name in ("self", "cls") and parameter.name not in hints:
                     raise DefinitionError("register the method of an instance, as in add_tool(obj.method)")
+                if parameter.name == "ctx" and "ctx" not in hints and "ctx" not in fixed:
+                    raise DefinitionError("annotate it with Context, or callers would be asked for it")
                 if parameter.name not in fixed:
                     self._add(parameter, hints.get(parameter.name, Any), notes.get(parameter.name))
             except DefinitionError as error:
                 raise DefinitionError(f"Parameter {parameter.name!r} of {self.name}: {error}") from None
+        names = {each.name for each in self.parameters.values()}
+        for question in self.questions:
+            if unknown := set(question.ask.needs) - names:
+                raise DefinitionError(
+                    f"The question of {self.name} needs {min(unknown)!r}, which is no argument"
+                )
 
     def _hints(self, target: Any) -> dict[str, Any]:
         try:
             return typing.get_type_hints(target, include_extras=True)
-        except NameError:
+        except _UNRESOLVED:
             names = {"Context": Context, **local_names(), **inspect.unwrap(target).__globals__}
         try:
             return typing.get_type_hints(target, localns=names, include_extras=True)
-        except NameError as error:
+        except _UNRESOLVED as error:
             raise DefinitionError(f"An annotation of {self.name} cannot be resolved: {error}") from None
 
     def _add(self, parameter: inspect.Parameter, hint: Any, note: str | None) -> None:
@@ -97,12 +117,15 @@ class Signature:
         present = [each for each in options if each is not type(None)]
         asks = [each for option in (hint, *present) for each in _metadata(option) if isinstance(each, Ask)]
         if any((get_origin(each) or each) is Context for each in present):
+            if self.context is not None:
+                raise DefinitionError(f"{self.context!r} already is the Context")
             self.context = parameter.name
         elif asks:
             answer = functools.reduce(lambda a, b: a | b, present)
             self.questions.append(Question(parameter.name, asks[0], form_of(answer), present != options))
         else:
             described = _describe(parameter, hint, note)
+            self.defaults[parameter.name] = parameter.default
             if self.parameters.setdefault(described.key, described) is not described:
                 raise DefinitionError(f"another parameter is also called {described.key!r}")
 
@@ -141,22 +164,17 @@ def _underlying(function: Any) -> Any:
 def _read_docstring(function: Any) -> tuple[str | None, dict[str, str | None]]:
     """The description without its section on parameters, and what that section says of each."""
     text = inspect.getdoc(function)
-    if not text or "\n" not in text:
+    if not text or not (sections := _ABOUT_PARAMETERS.findall(text)):
         return text, {}
     import docstring_parser
 
-    parsed = docstring_parser.parse(text)
+    # Its first line is taken as a summary. In some style or other, any text parses.
+    parsed = docstring_parser.parse("Summary.\n\n" + "".join(sections))
     if not parsed.params:
         return text, {}
-    returns = parsed.returns.description if parsed.returns else None
-    remarks = [
-        f"{each.args[0].capitalize()}: {each.description}"
-        for each in parsed.meta
-        if each.description and each not in (*parsed.params, *parsed.many_returns) and each.args
-    ]
-    paragraphs = [(parsed.description or "").strip(), returns and f"Returns: {returns}", *remarks]
     notes = {each.arg_name: each.description and " ".join(each.description.split()) for each in parsed.params}
-    return "\n\n".join(filter(None, paragraphs)) or None, notes
+    # The parser forgets text that is in no section which it knows, so the rest is not rebuilt from it.
+    return re.sub(r"\n{3,}", "\n\n", _ABOUT_PARAMETERS.sub("", text)).strip() or None, notes
 
 
 def _describe(parameter: inspect.Parameter, hint: Any, note: str | None) -> Parameter:
@@ -172,7 +190,7 @@ def _describe(parameter: inspect.Parameter, hint: Any, note: str | None) -> Para
         key = field.validation_alias if isinstance(field.validation_alias, str) else key
         required = field.is_required()
         default = _EMPTY if field.default is PydanticUndefined else field.default
-        if not required:
+        if not required and (parameter.default is _EMPTY or isinstance(parameter.default, FieldInfo)):
             make_default = functools.partial(field.get_default, call_default_factory=True)
         extras = {"title": field.title, "description": field.description or note, "examples": field.examples}
         extras |= {"deprecated": True} if field.deprecated else {}
