@@ -17,7 +17,7 @@ from tests.workers.fleet import Fleet
 YES = {"action": "accept", "content": {"sure": True}}
 HOLDERS = {
     "alice": Principal(subject="alice", scopes=frozenset({"write"})),
-    "alice-renewed": Principal(subject="alice", scopes=frozenset({"write", "more"})),
+    "alice-renewed": Principal(subject="alice", client_id="new", scopes=frozenset({"write", "more"})),
     "alice-narrowed": Principal(subject="alice"),
     "bob": Principal(subject="bob", scopes=frozenset({"write"})),
     "namesake": Principal(subject="alice", issuer="https://other.test", scopes=frozenset({"write"})),
