@@ -15,7 +15,8 @@ MAX_URI_LENGTH = 8192
 """Matching takes at worst the square of this."""
 
 _EXPRESSION = re.compile(r"\{([^{}]*)\}")
-_VARIABLE = re.compile(r"([A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*)(?:(\*)|:([1-9][0-9]{0,3}))?")
+# The RFC has no hyphen in a name, but servers list such templates.
+_VARIABLE = re.compile(r"([A-Za-z0-9_][A-Za-z0-9_-]*(?:\.[A-Za-z0-9_-]+)*)(?:(\*)|:([1-9][0-9]{0,3}))?")
 _RESERVED = ":/?#[]@!$&'()*+,;="
 _LONE_PERCENT = re.compile("%(?![0-9A-Fa-f]{2})")
 _SPACES_AND_ACCENTS = re.compile("%20|(?:%[89A-Fa-f][0-9A-Fa-f])+")
