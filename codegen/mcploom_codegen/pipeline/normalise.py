@@ -218,7 +218,8 @@ class _Reader:
         if values == []:
             self.owner.warn(where, "an empty enum allows no value, so its type is any")
         elif values and all(type(value) in _KINDS for value in values):
-            return union(_constant(value) for value in values)
+            present = dict.fromkeys(map(type, values))
+            return union(_constants([each for each in values if type(each) is kind]) for kind in present)
         kinds = raw.get("type") or [
             kind for kind in ("object", "array") if not raw.keys().isdisjoint(_KEYWORDS[kind])
         ]
@@ -385,9 +386,10 @@ def paths_in(node: Any) -> Iterator[tuple[str, ...]]:
             yield from paths_in(child)
 
 
-def _constant(value: Any) -> Schema:
-    kind = _KINDS[type(value)]
-    return {"type": kind} if value is None else {"type": kind, "const": value}
+def _constants(values: list[Any]) -> Schema:
+    """For values of one kind."""
+    kind = _KINDS[type(values[0])]
+    return {"type": kind} if kind == "null" else shapes.one_of_values(kind, values)
 
 
 def _object(fields: dict[str, Schema], required: list[str], rest: Schema) -> Schema:
