@@ -15,7 +15,16 @@ from uuid import UUID
 
 import jsonschema
 import pytest
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, computed_field, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    RootModel,
+    computed_field,
+    field_validator,
+    model_validator,
+)
 
 from mcploom import Ask, Context, Header, Image, Server, types
 from mcploom.errors import DefinitionError
@@ -323,6 +332,30 @@ def test_a_result_fits_its_output_schema(hint, value, structured):
     with served(function) as peer:
         assert peer.call("f")["structuredContent"] == structured
         jsonschema.validate(structured, peer.tools()["f"]["outputSchema"])
+
+
+def test_a_models_validator_does_not_change_a_result_again():
+    class Priced(BaseModel):
+        cents: int
+        parts: list["Priced"] = []
+
+        @model_validator(mode="after")
+        def add_tax(self):
+            self.cents *= 2
+            return self
+
+    def function(item: Priced) -> list[Priced]:
+        return [item]
+
+    with served(function) as peer:
+        assert peer.value("f", item={"cents": "1"}) == [{"cents": 2, "parts": []}]
+
+
+def test_a_block_that_was_spoilt_after_it_was_made_is_not_sent():
+    block = types.TextContent(text="a")
+    block.text = 5
+    with served(lambda: block) as peer:
+        assert "text: " in peer.failure("f")
 
 
 def test_a_result_may_be_text_alone():

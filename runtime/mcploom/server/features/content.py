@@ -4,13 +4,14 @@ import base64
 import mimetypes
 from os import PathLike
 from pathlib import Path
+from types import GenericAlias
 from typing import Any, ClassVar, get_args
 
 from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, SchemaSerializer, core_schema
+from pydantic_core import PydanticSerializationError, SchemaSerializer, ValidationError, core_schema
 
 from mcploom.errors import InvalidValueError
-from mcploom.jsonrpc import Wire, dump
+from mcploom.jsonrpc import Wire, describe, dump
 from mcploom.protocol import Protocol
 from mcploom.server.functions.shape import shape_of, unwritable
 
@@ -72,6 +73,11 @@ def block_of(protocol: Protocol, value: Any) -> Wire:
         }
     if is_content(protocol, type(value)):
         block: Wire = value.to_wire()
+        try:
+            # Its fields may have been assigned since it was made.
+            value.from_wire(block)
+        except ValidationError as error:
+            raise InvalidValueError(describe(error)) from None
         return block
     return text_block(as_text(as_data(value)))
 
@@ -84,7 +90,8 @@ def as_data(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return shape_of(type(value)).write(value)
     if type(value) is list and value and isinstance(value[0], BaseModel):
-        return [as_data(each) for each in value]
+        cls, *others = set(map(type, value))
+        return list(map(as_data, value)) if others else shape_of(GenericAlias(list, cls)).write(value)
     try:
         return _ANYTHING.to_python(value, mode="json", by_alias=True)
     except (PydanticSerializationError, ValueError) as error:

@@ -22,7 +22,10 @@ _CHILDREN = (
 
 
 class Tightener:
-    def __init__(self) -> None:
+    def __init__(self, *, for_results: bool = False) -> None:
+        self._for_results = for_results
+        self.has_record_validators = False
+        """Whether it met a validator of a whole record, which pydantic runs again on an instance."""
         self.has_instances = False
         """Whether it met a model or a dataclass, whose instances pydantic passes without a look."""
 
@@ -34,6 +37,10 @@ class Tightener:
         kind = node.get("type")
         if kind in ("function-before", "function-wrap") and node["schema"]["type"] in _SCALARS + _MOMENTS:
             return node  # Its author has taken charge of what is accepted.
+        if _validates_record(node):
+            self.has_record_validators = True
+            if self._for_results:
+                return self.tighten(node["schema"] | {key: node[key] for key in node.keys() & {"ref"}})
         node = {key: self.tighten(value) if key in _CHILDREN else value for key, value in node.items()}
         for key in node.keys() & ("fields", "choices"):
             members = node[key]
@@ -67,6 +74,12 @@ class Tightener:
             config["extra_fields_behavior"] = "forbid"
             if record.get("extra_behavior") == "ignore":
                 record["extra_behavior"] = "forbid"
+
+
+def _validates_record(node: dict[str, Any]) -> bool:
+    if node.get("type") not in ("function-after", "function-wrap"):
+        return False
+    return node["schema"]["type"] in ("model", "dataclass") or _validates_record(node["schema"])
 
 
 def _guard(node: dict[str, Any], check: Callable[[Any], Any]) -> Any:

@@ -41,6 +41,11 @@ class Shape:
             # A model's own prebuilt validator would stand in for the tightened one.
             self.validator = SchemaValidator(self._core, _use_prebuilt=False)
         self._has_instances = tightener.has_instances
+        self._result_validator = self.validator
+        if tightener.has_record_validators:
+            # Run a second time, they could change the result.
+            for_results = Tightener(for_results=True).tighten(self._adapter.core_schema)
+            self._result_validator = SchemaValidator(for_results, _use_prebuilt=False)
 
     @cached_property
     def input_schema(self) -> Wire:
@@ -67,7 +72,7 @@ class Shape:
     def dump(self, value: Any) -> Any:
         """The wire form of a value that fits the type. Raises `InvalidValueError`, which says where."""
         try:
-            wire = self.write(self.validator.validate_python(value, by_name=True))
+            wire = self.write(self._result_validator.validate_python(value, by_name=True))
         except ValidationError as error:
             raise InvalidValueError(describe(error)) from None
         if self._has_instances:
