@@ -168,7 +168,9 @@ def test_each_fall_back_to_any_is_a_warning_and_no_reference_is_followed(tmp_pat
 def test_text_stays_text(tmp_path):
     api, _ = generated(tmp_path, *(tool(f"t{index}", description=text) for index, text in enumerate(TEXTS)))
     for index, text in enumerate(TEXTS):
-        assert getattr(api.ApiClient, f"t{index}").__doc__.split() == text.split() or not text
+        assert (
+            getattr(api.ApiClient, f"t{index}").__doc__.split() == (text or f"The tool 't{index}'.").split()
+        )
 
 
 def test_a_schema_that_is_too_deep_is_refused(tmp_path):
@@ -177,6 +179,19 @@ def test_a_schema_that_is_too_deep_is_refused(tmp_path):
         schema = {"type": "array", "items": schema}
     contract = save(tmp_path / "deep.json", tools=[tool("deep", {"value": schema})])
     assert "nested too deeply" in mcploom("client", contract, "--out", tmp_path / "api.py", status=2)
+
+
+@pytest.mark.parametrize("last", [TEXT, {"$ref": "#/$defs/d0"}])
+def test_a_long_chain_or_ring_of_classes_can_be_used(tmp_path, last):
+    links = [*({"$ref": f"#/$defs/d{index}"} for index in range(1, 120)), last]
+    definition = tool("deep", {"first": {"$ref": "#/$defs/d0"}})
+    definition["inputSchema"]["$defs"] = {
+        f"d{index}": {"properties": {"next": {"type": "array", "items": link}}}
+        for index, link in enumerate(links)
+    }
+    mcploom("client", save(tmp_path / "tools.json", tools=[definition]), "--out", tmp_path / "api.py")
+    (tmp_path / "use.py").write_text("from api import D0, D1\nprint(D0(next=[D1()]).to_wire())")
+    assert python("use", cwd=tmp_path).stdout == "{'next': [{}]}\n"
 
 
 def test_check_fails_on_drift_and_not_on_order_or_layout(tmp_path):

@@ -101,6 +101,14 @@ async def test_a_handler_that_is_not_written_says_so(project):
             await client.read_resource("stock://123")
 
 
+async def test_schemas_that_the_protocol_forbids_are_mended(tmp_path):
+    tools = [{"name": "any", "inputSchema": True, "outputSchema": True}, {"name": "bare"}]
+    output = mcploom("new", tmp_path / "loose", "--from", save(tmp_path / "loose.json", tools=tools))
+    assert output.count('lacks "type": "object"') == 2
+    async with Client(project_module(tmp_path / "loose", "server").server) as client:
+        assert "not implemented yet" in (await client.call_tool("any", {"x": 1})).content[0].text
+
+
 @pytest.mark.parametrize("checker", [mypy, pyright])
 def test_a_wrong_signature_fails_type_checking(project, checker):
     text = (project / "src/shop/handlers.py").read_text()

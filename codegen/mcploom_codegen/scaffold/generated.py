@@ -27,7 +27,7 @@ class Generated:
 
 
 def servable(contract: Contract) -> tuple[Contract, list[str]]:
-    """The contract with each input schema stated to be an object, as the protocol demands, and warnings."""
+    """The contract with its schemas in the form that the protocol demands, and warnings."""
     tools, warnings = [], []
     for tool in contract.tools:
         schema = tool.get("inputSchema")
@@ -36,6 +36,8 @@ def servable(contract: Contract) -> tuple[Contract, list[str]]:
         if schema.get("type") != "object":
             tool = tool | {"inputSchema": schema | {"type": "object"}}
             warnings.append(f'the inputSchema of {tool["name"]!r} lacks "type": "object", so it is added')
+        if isinstance(schema := tool.get("outputSchema"), bool):
+            tool = tool | {"outputSchema": {} if schema else {"not": {}}}
         tools.append(tool)
     return replace(contract, tools=tools), warnings
 
@@ -47,7 +49,7 @@ def generate(
     source = Source(interface, prefix="models.")
     context = {
         "notice": NOTICE,
-        "module": source.module,
+        "source": source,
         "methods": [source.handler_method(operation) for operation in interface.operations],
         "summary": _summary,
     }

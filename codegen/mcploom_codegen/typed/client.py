@@ -24,7 +24,7 @@ def generate_client(contract: Contract, name: str) -> tuple[str, Interface]:
         "clients/client.py.jinja",
         name=name,
         digest=hashlib.sha256(contract.to_text().encode()).hexdigest()[:16],
-        module=source.module,
+        source=source,
         methods=[source.client_method(operation) for operation in interface.operations],
     )
     return format_files({"client.py": text})["client.py"], interface

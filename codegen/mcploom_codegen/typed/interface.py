@@ -22,7 +22,7 @@ _TYPES = {"bool", "dict", "float", "int", "list", "str"}
 RESERVED_PARAMETERS = _TYPES | {"self", "ctx", "models"}
 RESERVED_METHODS = _TYPES | {"client", "with_options", "add_to", "models", "serves", "abstractmethod"}
 RESERVED_CLASSES = {"GetPromptResult", "ReadResourceResult", "ToolResult", "Unset", "UNSET"}
-RESERVED_CLASSES |= {"TypedClient", "SyncTypedClient", "Discriminator", "Tag", "T"}
+RESERVED_CLASSES |= {"TypedClient", "SyncTypedClient", "Discriminator"}
 
 
 @dataclass

@@ -14,9 +14,11 @@ from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import shapes
 from mcploom_codegen.pipeline.classes import ClassWriter
 from mcploom_codegen.pipeline.render import LINE_LENGTH, literal
-from mcploom_codegen.pipeline.shapes import Schema
+from mcploom_codegen.pipeline.shapes import Schema, Types
 from mcploom_codegen.typed.interface import Interface, Operation, Parameter
 
+_FRAMES_PER_CLASS = 30
+_SAFE_DEPTH = 30
 _HINTS = "_Hints"
 _DOCSTRING_WIDTH = LINE_LENGTH - 16
 _SCALARS = {
@@ -45,6 +47,9 @@ class Source:
 
     def __init__(self, interface: Interface, prefix: str = "") -> None:
         self._types = interface.classes.types
+        depth = _depth(self._types)
+        self.recursion_limit = 1000 + depth * _FRAMES_PER_CLASS if depth > _SAFE_DEPTH else None
+        """What the generated module has to raise Python's limit to, if anything."""
         # The class writer gives the hints of fields, so each type that a signature needs becomes one.
         wanted = {_identity(schema): schema for schema in _signature_types(interface)}
         fields = {f"hint{index}": json.loads(identity) for index, identity in enumerate(wanted)}
@@ -118,6 +123,19 @@ class Source:
         )
 
 
+def _depth(types: Types) -> int:
+    """A bound on the longest chain of types, each inside the last."""
+    depths: dict[str, int] = {}
+    in_cycles: list[str] = []
+    for name in shapes.reachable(types, types):
+        used = list(shapes.references(types[name]))
+        in_cycles += [each for each in used if each not in depths and each != name]
+        depths[name] = 1 + max((depths.get(each, 0) for each in used), default=0)
+    # A walk can take the members of a cycle in any order.
+    cycles = (len(shapes.reachable([name], types)) for name in set(in_cycles))
+    return max(depths.values(), default=0) + max(cycles, default=0)
+
+
 def _is_finite(value: Any) -> bool:
     return not isinstance(value, float) or math.isfinite(value)
 
@@ -183,7 +201,7 @@ def _field_docs(interface: Interface) -> dict[str, str]:
 def _with_default(text: str, schema: Schema) -> str:
     if schema.get("default") is None or "default" in text.lower():
         return text
-    stop = "." if text[-1:].isalnum() else ""
+    stop = "" if text[-1:] in ".!?:" else "."
     return f"{text}{stop} Default: {schema['default']!r}.".lstrip()
 
 
