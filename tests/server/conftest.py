@@ -47,8 +47,7 @@ class World:
             else:
                 peer = HTTPPeer(self.url(way), revision, capabilities)
             self._peers[key] = self._stack.enter_context(peer)
-        peer.inbox.clear()
-        peer.questions.clear()
+        peer.forget()
         return peer
 
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from tests.support.official import REVISIONS, check_message
 
 OLD, NEW = REVISIONS[-2:]
-PATIENCE = 10
+PATIENCE = 30
 KEY = "io.modelcontextprotocol/"
 ABLE = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 INFO = {"name": "peer", "version": "1"}
@@ -134,6 +134,16 @@ class Peer:
         found = [each for each in self.inbox if each.get("method") == f"notifications/{method}"]
         self.inbox = [each for each in self.inbox if each not in found]
         return [each.get("params", {}) for each in found]
+
+    def strays(self):
+        """What nobody has taken, but for changes to lists, of which every older client hears."""
+        return [each for each in self.inbox if not each.get("method", "").endswith("list_changed")]
+
+    def forget(self):
+        while not self.arrivals.empty():
+            self.arrivals.get()
+        self.inbox.clear()
+        self.questions.clear()
 
     def request(self, method, params=None, meta=None, answers=()):
         """The result, after giving `answers` to the server's questions in this era's way."""
@@ -260,7 +270,7 @@ class Exchange:
         address = urlsplit(url)
         self._connection = http.client.HTTPConnection(address.netloc, timeout=PATIENCE)
         self._connection.connect()
-        self._socket = self._connection.sock
+        self.socket = self._connection.sock
         sent = {name: value for name, value in (headers or {}).items() if value is not None}
         # A server may refuse a body, and hang up, before it has all been sent.
         with suppress(ConnectionError):
@@ -291,7 +301,7 @@ class Exchange:
 
     def hang_up(self):
         with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+            self.socket.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self):
         return self
@@ -343,6 +353,8 @@ class HTTPPeer(Peer):
             self._follow(repr(message["id"]) if isinstance(message, dict) else unique(), exchange)
 
     def _follow(self, key, exchange):
+        # A shared peer's stream may stay quiet for many tests.
+        exchange.socket.settimeout(None)
         self._exchanges[key] = exchange
         threading.Thread(target=self._drain, args=[exchange, key], daemon=True).start()
 

@@ -43,7 +43,7 @@ def test_a_cancelled_handler_stops_and_nothing_more_is_sent(peer):
         peer.cancel(id)
         until(lambda tag=tag: peer.value("journal", tag=tag) == ["started", "stopped"])
     assert peer.value("add", a=1) == 11
-    assert peer.inbox == []
+    assert peer.strays() == []
 
 
 @both_eras
