@@ -7,11 +7,20 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVarTuple
 
 import anyio
-import sniffio
 
 Args = TypeVarTuple("Args")
 
 logger = logging.getLogger("mcploom")
+
+
+def current_loop() -> Any:
+    """Asyncio's running loop, or trio's token."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        import trio
+
+        return trio.lowlevel.current_trio_token()
 
 
 class Background:
@@ -33,8 +42,8 @@ class Background:
     def spawn(self, function: Callable[[*Args], Awaitable[Any]], *args: *Args) -> anyio.CancelScope:
         """Starts a task, and returns the scope that cancels it."""
         scope = anyio.CancelScope()
-        if sniffio.current_async_library() == "asyncio":
-            self._tasks[scope] = asyncio.create_task(self._run(scope, function, args))
+        if isinstance(loop := current_loop(), asyncio.AbstractEventLoop):
+            self._tasks[scope] = loop.create_task(self._run(scope, function, args))
         else:
             import trio
 

@@ -5,7 +5,14 @@ from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias, TypeGuard
 
 import orjson
-from pydantic_core import PydanticSerializationError, ValidationError, from_json, to_json
+from pydantic_core import (
+    PydanticSerializationError,
+    SchemaSerializer,
+    ValidationError,
+    core_schema,
+    from_json,
+    to_json,
+)
 
 from mcploom.errors import InvalidRequestError, InvalidValueError, LimitError, ParseError, ProtocolError
 from mcploom.limits import Limits
@@ -17,9 +24,11 @@ Kind: TypeAlias = Literal["request", "notification", "response"]
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _PARSER_DEPTH = 200
 # Legal inside a JSON string, yet some peers split lines on them.
-_LINE_BREAKS = [(char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
-# Past this size, looking at each value is quicker than searching the text.
+_LINE_BREAKS = [(char, char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
 _SEARCHABLE = 32 * 1024
+
+ANY_VALUE = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
+"""Makes plain data of models and the like. It keeps NaN, which pydantic would turn into None."""
 
 
 def decode(data: bytes, limits: Limits) -> Any:
@@ -56,19 +65,40 @@ def is_deeper(value: Any, limit: int) -> bool:
 
 
 def dump(value: Any) -> bytes:
-    """Writes a wire value as JSON. Raises `InvalidValueError` for what JSON cannot carry."""
+    """Writes a wire value as JSON on one line. Raises `InvalidValueError` for what JSON cannot carry."""
     try:
-        data = orjson.dumps(value)
+        data = orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS)
     except TypeError:
-        # orjson stops at 64-bit integers.
-        try:
-            data = to_json(value, inf_nan_mode="null")
-        except (PydanticSerializationError, ValueError) as error:
-            raise InvalidValueError(f"The value cannot be written as JSON: {error}") from None
-    # Both write NaN as null.
-    if (len(data) > _SEARCHABLE or b"null" in data) and (path := _find_non_finite(value)) is not None:
+        # An integer past 64 bits, or a model.
+        value, data = _dump_unusual(value)
+    leaves = _few_leaves(value, len(data)) if len(data) > _SEARCHABLE else None
+    # NaN has been written as null.
+    if (leaves is not None or b"null" in data) and (path := _find_non_finite(value)) is not None:
         raise InvalidValueError(f"{location(path)} is NaN or infinite, which JSON cannot carry")
+    if not data.isascii():
+        for char, raw, escaped in _LINE_BREAKS:
+            if raw[-1] in data and (leaves is None or any(char in each for each in leaves)):
+                data = data.replace(raw, escaped)
     return data
+
+
+def _dump_unusual(value: Any) -> tuple[Any, bytes]:
+    try:
+        plain = ANY_VALUE.to_python(value, mode="json", by_alias=True)
+        return plain, to_json(plain, inf_nan_mode="null")
+    except (PydanticSerializationError, ValueError) as error:
+        raise InvalidValueError(f"The value cannot be written as JSON: {error}") from None
+
+
+def _few_leaves(value: Any, size: int) -> list[str] | None:
+    """The strings of a value that is mostly long strings, which are quicker to search than its JSON."""
+    nodes = [value]
+    for node in nodes:
+        if isinstance(node, dict | list | tuple):
+            if len(nodes) + len(node) > size // 1024:
+                return None
+            nodes += [*node, *node.values()] if isinstance(node, dict) else node
+    return [each for each in nodes if isinstance(each, str)]
 
 
 def _find_non_finite(value: Any) -> list[str | int] | None:
@@ -83,14 +113,7 @@ def _find_non_finite(value: Any) -> list[str | int] | None:
 
 def encode(message: Any, limits: Limits) -> bytes:
     """Writes one message on one line. Raises `InvalidValueError` or `LimitError`."""
-    return within_size(_one_line(dump(message)), limits)
-
-
-def _one_line(data: bytes) -> bytes:
-    if not data.isascii():
-        for raw, escaped in _LINE_BREAKS:
-            data = data.replace(raw, escaped)
-    return data
+    return within_size(dump(message), limits)
 
 
 def within_size(data: bytes, limits: Limits) -> bytes:
@@ -152,7 +175,7 @@ def response(id: RequestId, result: Any) -> Wire:
 
 def spliced_response(id: RequestId, result: bytes) -> bytes:
     """Takes a result that is already JSON, so that a list is written once for all its callers."""
-    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (_one_line(dump(id)), result)
+    return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (dump(id), result)
 
 
 def error_response(id: RequestId | None, error: ProtocolError) -> Wire:

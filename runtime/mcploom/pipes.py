@@ -1,19 +1,23 @@
 """One message a line over file descriptors: both ends of the stdio transport."""
 
+import asyncio
 import os
 import stat
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import anyio
 import anyio.to_thread
+import sniffio
 
-from mcploom.concurrency import Background, Signal
+from mcploom.concurrency import Background, Signal, current_loop
 from mcploom.errors import TransportError
 
 _CHUNK = 64 * 1024
+_WIDE_PIPE = 1024 * 1024
 _HIGH_WATER = 1024 * 1024
 
 
@@ -21,6 +25,15 @@ def can_wait_on(fd: int) -> bool:
     """Whether the event loop can watch `fd`. Windows pipes, files and terminals need a thread."""
     mode = os.fstat(fd).st_mode
     return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+def _widen(fd: int) -> None:
+    """Fewer, larger reads and writes. Each user has a budget for wide pipes, so only large messages ask."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _WIDE_PIPE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,29 +57,71 @@ class LineReader:
         self.skipping = False
         self._ended = False
 
-    async def read(self) -> list[bytes | Overflow]:
-        """The next lines that are not blank, or none at the end of the input."""
-        lines: list[bytes | Overflow] = []
-        while not lines and not self._ended:
-            chunk = await self._read_chunk()
-            self._ended = not chunk
-            self._split(chunk or b"\n", lines)
-        return lines
+    async def pump(
+        self, take: Callable[[bytes | Overflow], None], pause: Callable[[], bool] = lambda: False
+    ) -> bool:
+        """Hands over each line that is not blank. True if `pause` held, and False at the end of the input."""
+        loop = current_loop()
+        while not self._ended and not pause():
+            if self._waitable and isinstance(loop, asyncio.AbstractEventLoop):
+                await self._pump_in(loop, take, pause)
+            else:
+                self._split(await self._read_chunk(), take)
+        return not self._ended
 
-    async def _read_chunk(self) -> bytes:
+    async def _pump_in(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        take: Callable[[bytes | Overflow], None],
+        pause: Callable[[], bool],
+    ) -> None:
+        """Registering the pipe anew for each read would cost a third of a call."""
+
+        def on_readable() -> None:
+            if (chunk := self._read_now()) is not None:
+                self._split(chunk, take)
+            if self._ended or pause():
+                loop.remove_reader(self._fd)
+                stopped.set()
+
+        # A callback has no task, by which anyio would recognise the loop.
+        sniffio.current_async_library_cvar.set("asyncio")
+        stopped = anyio.Event()
+        loop.add_reader(self._fd, on_readable)
         try:
-            if not self._waitable:
-                return await anyio.to_thread.run_sync(
-                    os.read, self._fd, _CHUNK, abandon_on_cancel=True, limiter=self._thread
-                )
-            while True:
-                await anyio.wait_readable(self._fd)
-                with suppress(BlockingIOError):
-                    return os.read(self._fd, _CHUNK)
-        except (OSError, anyio.ClosedResourceError):
+            await stopped.wait()
+        finally:
+            loop.remove_reader(self._fd)
+
+    def _read_now(self) -> bytes | None:
+        try:
+            return os.read(self._fd, _WIDE_PIPE if self._size >= _CHUNK else _CHUNK)
+        except BlockingIOError:
+            return None
+        except OSError:
             return b""
 
-    def _split(self, chunk: bytes, lines: list[bytes | Overflow]) -> None:
+    async def _read_chunk(self) -> bytes:
+        chunk = None
+        while chunk is None:
+            if self._waitable:
+                try:
+                    await anyio.wait_readable(self._fd)
+                except anyio.ClosedResourceError:
+                    return b""
+                chunk = self._read_now()
+            else:
+                chunk = await anyio.to_thread.run_sync(
+                    self._read_now, abandon_on_cancel=True, limiter=self._thread
+                )
+                await anyio.sleep(0.01 if chunk is None else 0)
+        return chunk
+
+    def _split(self, chunk: bytes, take: Callable[[bytes | Overflow], None]) -> None:
+        self._ended = not chunk
+        chunk = chunk or b"\n"
+        if len(chunk) == _CHUNK:
+            _widen(self._fd)
         start = 0
         while start < len(chunk):
             end = chunk.find(b"\n", start)
@@ -74,14 +129,14 @@ class LineReader:
                 self._parts.append(chunk[start:] if end < 0 else chunk[start:end])
                 self._size += len(self._parts[-1])
                 if self._size > self._limit:
-                    lines.append(Overflow(self._parts[0][:256]))
+                    take(Overflow(self._parts[0][:256]))
                     self._parts.clear()
                     self.skipping = True
             if end < 0:
                 return
             line = b"".join(self._parts)
             if line and not line.isspace():
-                lines.append(line)
+                take(line)
             self._parts.clear()
             self._size = 0
             self.skipping = False
@@ -119,6 +174,8 @@ class LineWriter:
                 self._broken = True
                 raise TransportError("The pipe to the peer is closed") from error
         if written < len(line):
+            if len(line) > _CHUNK:
+                _widen(self._fd)
             self.backlog += len(line) - written
             self._queue.append(memoryview(line)[written:])
             if len(self._queue) == 1:

@@ -71,8 +71,8 @@ async def test_lines_are_the_same_however_the_pipe_is_cut():
         reader = LineReader(output, 20)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(write, input, cut(chance, stream))
-            while more := await reader.read():
-                lines += [None if isinstance(line, Overflow) else line for line in more]
+            await reader.pump(lines.append)
+        lines = [None if isinstance(line, Overflow) else line for line in lines]
         os.close(output)
         expected = [None if len(line) > 20 else line for line in stream.split(b"\n")]
         assert lines == [line for line in expected if line is None or line.strip()], stream

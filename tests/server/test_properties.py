@@ -37,8 +37,7 @@ def test_lines_are_the_same_however_the_bytes_are_cut(rng, tmp_path):
 
     async def read_all(fd):
         reader, found = LineReader(fd, 100_000), []
-        while batch := await reader.read():
-            found += [None if isinstance(each, Overflow) else each for each in batch]
+        await reader.pump(lambda each: found.append(None if isinstance(each, Overflow) else each))
         return found
 
     with (tmp_path / "lines").open("rb") as file:

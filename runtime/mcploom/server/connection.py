@@ -86,10 +86,9 @@ class Connection:
                 self._initialize(params)
             request = self._service.admit(message, channel, self.session)
         request.source = source
-        request.scope = anyio.CancelScope()
         if id is not None:
             self._running[id] = request
-        self.tasks.spawn(self._run, request, channel)
+        request.scope = self.tasks.spawn(self._run, request, id, channel)
 
     def _is_stateless(self, params: Any) -> bool:
         meta = params.get("_meta") if type(params) is dict else None
@@ -104,19 +103,22 @@ class Connection:
         if self._channel is not None:
             self.tasks.spawn(self.session.send_changes, self._channel)
 
-    async def _run(self, request: Request, channel: Channel) -> None:
-        id, data, error = request.id, None, None
-        assert request.scope is not None
+    async def _run(self, request: Request, id: RequestId | None, channel: Channel) -> None:
+        """A parked call takes on the id and channel of each retry, so this keeps its own."""
+        outcome = None
         try:
-            with request.scope:
-                if not request.scope.cancel_called:
-                    data, error = await self._service.answer(request)
+            if not request.cancelled:
+                outcome = await self._service.answer(request)
         finally:
+            request.silent = True
+            was_cancelled = outcome is None or (request.scope is not None and request.scope.cancel_called)
             if id is not None:
                 del self._running[id]
-            request.silent = True
-        if id is not None:
-            await channel.finish(None if request.scope.cancel_called else data, error)
+            if id is not None and was_cancelled:
+                with anyio.move_on_after(1, shield=True):
+                    await channel.finish(None)
+        if id is not None and outcome is not None and not was_cancelled:
+            await channel.finish(*outcome)
 
     def _cancel(self, id: object) -> None:
         if jsonrpc.is_id(id) and id in self._running:

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, cast, overload
 
 import anyio
-import anyio.from_thread
 from pydantic_core import ValidationError, to_jsonable_python
 from typing_extensions import TypeVar
 
@@ -18,6 +17,7 @@ from mcploom.principal import Principal
 from mcploom.protocol import LOG_LEVEL_KEY
 from mcploom.server.forms import ELICIT, Accepted, Declined, form_of
 from mcploom.server.request import Request, prepare_question
+from mcploom.server.threads import wait_for
 
 if TYPE_CHECKING:
     from mcploom.server.core import Core
@@ -119,11 +119,7 @@ class Context(Generic[Lifespan]):
 
     def wait(self, awaitable: Awaitable[T]) -> T:
         """Lets a plain function use the async methods, as in `ctx.wait(ctx.report_progress(1))`."""
-
-        async def run() -> T:
-            return await awaitable
-
-        return anyio.from_thread.run(run)
+        return cast(T, wait_for(awaitable))
 
     async def report_progress(
         self, progress: float, total: float | None = None, message: str | None = None

@@ -44,7 +44,7 @@ class Lifespans:
 class _Held:
     def __init__(self, core: "Core") -> None:
         self.value: Any = None
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         self.ready, self.stop = anyio.Event(), anyio.Event()
         self.task = Background()
         self.task.spawn(self._hold, core)
@@ -60,7 +60,7 @@ class _Held:
                     except anyio.get_cancelled_exc_class():
                         # The loop is ending and nobody told us. The code after `yield` must still run.
                         scope.shield = True
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.error = error
             if self.ready.is_set():
                 raise

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
@@ -12,11 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Literal, Unpack, overload
 
-import anyio
-import anyio.lowlevel
 from typing_extensions import TypeVar
 
 from mcploom import types
+from mcploom.concurrency import current_loop
 from mcploom.errors import DefinitionError
 from mcploom.jsonrpc import Wire
 from mcploom.limits import Limits
@@ -31,6 +29,7 @@ from mcploom.server.features.prompts import Prompt, Prompts
 from mcploom.server.features.resources import Resource, ResourceOptions, Resources, cache_hints
 from mcploom.server.features.tools import Tool, ToolOptions, Tools
 from mcploom.server.functions.function import Function, suggestion
+from mcploom.server.process import run_to_the_end
 from mcploom.server.ratelimit import RateLimit
 from mcploom.server.request import Channel, Request
 from mcploom.server.service import Service
@@ -181,7 +180,8 @@ class Server(Generic[Lifespan]):
         """`source` is a function, or the contents: text, bytes, a model, or the `Path` of a file."""
         check_options(options, ResourceOptions)
         resource = Resource(self._core, uri, source, options)
-        self._resource_catalog(uri).add(uri, resource, options.get("replace", False))
+        catalog = self._resources.templates if "uriTemplate" in resource.definition else self._resources.fixed
+        catalog.add(uri, resource, options.get("replace", False))
         if options.get("replace") and not resource.template.names:
             self.resource_updated(uri)
 
@@ -189,7 +189,8 @@ class Server(Generic[Lifespan]):
         self._resource_catalog(uri).remove(uri)
 
     def _resource_catalog(self, uri: str) -> Catalog[Entry]:
-        return self._resources.templates if "{" in uri else self._resources.fixed
+        templates = self._resources.templates
+        return templates if "{" in uri or uri in templates.entries else self._resources.fixed
 
     def resource_updated(self, uri: str) -> None:
         """Tells the clients that watch `uri`."""
@@ -259,7 +260,7 @@ class Server(Generic[Lifespan]):
 
     async def _acquire(self) -> Service:
         """The service of the running event loop. Release it afterwards."""
-        loop = anyio.lowlevel.current_token().native_token
+        loop = current_loop()
         if loop not in self._services:
             self._services[loop] = Service(self._core, partial(self._services.pop, loop))
         service = self._services[loop]
@@ -303,10 +304,7 @@ class Server(Generic[Lifespan]):
     ) -> None:
         """Serves until standard input ends, or the process is told to stop."""
         if transport == "stdio":
-            try:
-                anyio.run(self.serve_stdio, backend_options={"use_uvloop": sys.platform != "win32"})
-            finally:
-                stdio.exit_despite_threads()
+            run_to_the_end(self.serve_stdio())
         elif transport in ("http", "streamable-http"):
             from mcploom.server.http.serving import serve
 

@@ -12,10 +12,11 @@ import anyio.lowlevel
 from pydantic_core import ValidationError
 
 from mcploom import jsonrpc, tracing
-from mcploom.concurrency import Background, Signal, logger
+from mcploom.concurrency import Background, Signal, current_loop, logger
 from mcploom.errors import (
     InternalError,
     InvalidParamsError,
+    InvalidRequestError,
     InvalidValueError,
     LimitError,
     MethodNotFoundError,
@@ -53,7 +54,7 @@ class Service:
         self.limits = core.limits
         self.background = Background()
         self.lifespans = Lifespans()
-        self.threads = Threads(core.limits.max_threads)
+        self.threads = Threads(core.limits, self._wake)
         self.listeners = Listeners(core.limits)
         self.rounds = Rounds(self)
         self.on_close = [on_close]
@@ -68,7 +69,7 @@ class Service:
         self._inbox: deque[Callable[[], object]] = deque()
         self._posted = Signal()
         self._thread = threading.get_ident()
-        loop: Any = anyio.lowlevel.current_token().native_token
+        loop = current_loop()
         self._call_soon_threadsafe = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
         core.observers.append(self._observe)
         self.background.spawn(self._run_inbox)
@@ -135,6 +136,7 @@ class Service:
                 await self._posted.wait()
         finally:
             # An ASGI server that runs no lifespan never releases us. It just ends the loop.
+            self.threads.close()
             self._deregister()
 
     def _deregister(self) -> None:
@@ -157,8 +159,11 @@ class Service:
     def call_soon(self, function: Callable[..., object], *args: Any) -> None:
         """From any thread, has `function` called in a task. Does nothing once the loop has ended."""
         self._inbox.append(partial(function, *args))
+        self._wake(self._posted.notify)
+
+    def _wake(self, callback: Callable[..., object], *args: object) -> None:
         with suppress(RuntimeError):
-            self._call_soon_threadsafe(self._posted.notify)
+            self._call_soon_threadsafe(callback, *args)
 
     def admit(self, message: Wire, channel: Channel, session: Session | None = None) -> Request:
         """Finds the revision and the route, and checks the params. Raises `ProtocolError`."""
@@ -173,6 +178,8 @@ class Service:
         route = self.core.routes.get(name)
         if route is None or not self._has(revision, name, route.extension):
             raise MethodNotFoundError(f"Method not found: {name[:100]}")
+        if route.method is not None and route.method.is_request != ("id" in message):
+            raise InvalidRequestError(f"{name} must have {'an' if route.method.is_request else 'no'} id")
         request = Request(self, message, params, revision, route, channel)
         request.session = session
         try:
@@ -250,10 +257,10 @@ class Service:
         try:
             response = jsonrpc.spliced_response(request.id, self._encode_result(request, result))
             return jsonrpc.within_size(response, self.limits), None
-        except self._unsendable as error:
-            failure = unusable_result(error)
+        except Exception as error:
+            failure = unusable_result(error) if isinstance(error, self._unsendable) else error
             if result.get("isError"):
-                return self.refusal(request.id, InternalError(str(failure)))
+                return self.refusal(request.id, InternalError("The tool's error cannot be sent"))
             return self.respond(request, explain(request, failure))
 
     def _encode_result(self, request: Request, result: Wire) -> bytes:
@@ -270,8 +277,9 @@ class Service:
     def refusal(self, id: RequestId | None, error: ProtocolError) -> tuple[bytes, ProtocolError]:
         try:
             return jsonrpc.encode(jsonrpc.error_response(id, error), self.limits), error
-        except (InvalidValueError, LimitError) as cause:
-            error = InternalError(f"The error cannot be sent: {cause}")
+        except Exception:
+            logger.exception("An error cannot be sent")
+            error = InternalError("The error cannot be sent. The server's log says why")
             return jsonrpc.dump(jsonrpc.error_response(id, error)), error
 
     def encode(self, revision: Revision, method: str, params: Wire, id: RequestId | None = None) -> bytes:

@@ -4,8 +4,6 @@ import os
 import signal
 import sys
 import threading
-import time
-from contextlib import suppress
 
 import anyio
 
@@ -17,7 +15,6 @@ from mcploom.server.service import Service
 
 # Requests are not read while the client has this many bytes of responses yet to take.
 _MOST_UNREAD = 64 * 1024 * 1024
-_EXIT_DELAY = 1
 
 
 class _Pipe(Channel):
@@ -49,18 +46,19 @@ async def serve(service: Service, wire: tuple[int, int]) -> None:
     reader, writer = LineReader(wire[0], limits.max_message_size), LineWriter(wire[1])
     reading = anyio.CancelScope()
     connection = Connection(service, _Pipe(writer, reading))
+
+    def take(line: bytes | Overflow) -> None:
+        if isinstance(line, Overflow):
+            connection.refuse_oversized(line.head)
+        else:
+            connection.receive(line)
+
     if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
         service.background.spawn(_stop_on_signal, reading)
     try:
         with reading:
-            while lines := await reader.read():
-                for line in lines:
-                    if isinstance(line, Overflow):
-                        connection.refuse_oversized(line.head)
-                    else:
-                        connection.receive(line)
-                if writer.backlog > _MOST_UNREAD:
-                    await writer.drain(_MOST_UNREAD)
+            while await reader.pump(take, pause=lambda: writer.backlog > _MOST_UNREAD):
+                await writer.drain(_MOST_UNREAD)
     finally:
         await connection.aclose(limits.shutdown_grace)
         with anyio.move_on_after(limits.shutdown_grace, shield=True):
@@ -72,17 +70,3 @@ async def _stop_on_signal(reading: anyio.CancelScope) -> None:
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         await anext(signals)
     reading.cancel()
-
-
-def exit_despite_threads() -> None:
-    """Python waits at exit for threads that a handler may have left stuck. This ends that wait."""
-
-    def watch() -> None:
-        threading.main_thread().join()
-        time.sleep(_EXIT_DELAY)
-        if any(each.is_alive() and not each.daemon for each in threading.enumerate()):
-            with suppress(OSError, ValueError):
-                sys.stderr.flush()
-            os._exit(0)
-
-    threading.Thread(target=watch, daemon=True).start()

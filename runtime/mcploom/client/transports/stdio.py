@@ -1,15 +1,13 @@
 """The stdio transport: one message a line, to and from a child process."""
 
-import asyncio
 import logging
 import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import anyio
-import sniffio
 from anyio.abc import Process
 
 from mcploom.client.call import Pause
@@ -29,37 +27,6 @@ _HIGH_WATER = 1024 * 1024
 _EXIT_GRACE = 2.0
 _STDERR_LINES = 20
 _STDERR_WIDTH = 2000
-
-
-class _Pump(LineReader):
-    """Hands each line to a function."""
-
-    async def run(self, take: Callable[[bytes | Overflow], None]) -> None:
-        if self._waitable and sniffio.current_async_library() == "asyncio":
-            await self._run_in_loop(take)
-        while lines := await self.read():
-            for line in lines:
-                take(line)
-
-    async def _run_in_loop(self, take: Callable[[bytes | Overflow], None]) -> None:
-        """Up to the end of the input. Registering the pipe anew for each read costs a third of a call."""
-
-        def on_readable() -> None:
-            lines: list[bytes | Overflow] = []
-            if not (chunk := os.read(self._fd, _CHUNK)):
-                ended.set()
-            self._split(chunk, lines)
-            for line in lines:
-                take(line)
-
-        # A callback has no task, by which anyio would recognise the loop.
-        sniffio.current_async_library_cvar.set("asyncio")
-        loop, ended = asyncio.get_running_loop(), anyio.Event()
-        loop.add_reader(self._fd, on_readable)
-        try:
-            await ended.wait()
-        finally:
-            loop.remove_reader(self._fd)
 
 
 class StdioTransport(Transport):
@@ -88,9 +55,9 @@ class StdioTransport(Transport):
             for descriptor in (their_input, their_output, their_errors):
                 os.close(descriptor)
         self._writer = LineWriter(self._input)
-        self._output = _Pump(output, self._limits.max_message_size)
+        self._output = LineReader(output, self._limits.max_message_size)
         self._readers.spawn(self._read_messages)
-        self._readers.spawn(_Pump(errors, _CHUNK).run, self._take_stderr)
+        self._readers.spawn(LineReader(errors, _CHUNK).pump, self._take_stderr)
         self._tasks.spawn(self._await_exit, process)
 
     async def send(self, data: bytes, headers: Mapping[str, str], reply: Exchange | None) -> None:
@@ -105,7 +72,7 @@ class StdioTransport(Transport):
                 reply.call.undelivered = True
 
     async def _read_messages(self) -> None:
-        await self._output.run(self._take_message)
+        await self._output.pump(self._take_message)
         self._tasks.spawn(self._report_end)
 
     def _take_message(self, line: bytes | Overflow) -> None:

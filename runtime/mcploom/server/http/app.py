@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any
 
 import anyio
-import anyio.lowlevel
 import anyio.to_thread
 
 from mcploom import jsonrpc
-from mcploom.concurrency import logger
+from mcploom.concurrency import current_loop, logger
 from mcploom.errors import DefinitionError, InternalError
 from mcploom.server.features.catalog import Catalog
 from mcploom.server.features.content import as_data
@@ -64,14 +63,14 @@ class App:
         if _own_path(scope) != self.path.rstrip("/"):
             raise RefusedError(404, f"Nothing is served here. The endpoint is {self.path}")
         try:
-            endpoint = self._endpoints.get(_loop()) or await self._open()
+            endpoint = self._endpoints.get(current_loop()) or await self._open()
         except Exception:
             logger.exception("The server's lifespan failed")
             raise RefusedError(503, InternalError("The server could not start. Its log says why")) from None
         await endpoint.serve(Reply(scope, receive, send, scope["mcploom.headers"]))
 
     async def _open(self) -> Endpoint:
-        service, loop = await self._acquire(), _loop()
+        service, loop = await self._acquire(), current_loop()
         if loop in self._endpoints:
             await service.release()
         else:
@@ -81,28 +80,24 @@ class App:
 
     async def drain(self) -> None:
         """Ends subscriptions, and calls that outlast the grace. ASGI itself tells an app too late."""
-        if endpoint := self._endpoints.get(_loop()):
+        if endpoint := self._endpoints.get(current_loop()):
             await endpoint.drain()
 
     async def _run_lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         try:
             endpoint = await self._open()
-        except Exception as error:
-            if not isinstance(error, DefinitionError):
+        except (Exception, SystemExit) as error:
+            if not isinstance(error, DefinitionError | SystemExit):
                 logger.exception("The server's lifespan failed")
             await send({"type": "lifespan.startup.failed", "message": f"The server cannot start: {error}"})
             return
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await self.drain()
-        self._endpoints.pop(_loop(), None)
+        self._endpoints.pop(current_loop(), None)
         await endpoint.service.release()
         await send({"type": "lifespan.shutdown.complete"})
-
-
-def _loop() -> object:
-    return anyio.lowlevel.current_token().native_token
 
 
 def _own_path(scope: Scope) -> str:

@@ -47,23 +47,14 @@ class Endpoint:
 
     async def serve(self, reply: Reply) -> None:
         """Raises `RefusedError` only before anything was sent."""
-        verb, body, message = reply.asgi["method"], None, None
-        if verb == "POST":
-            if (body := await self._read(reply)) is None:
-                return
-            try:
-                message = jsonrpc.decode(body, self.service.limits)
-            except ProtocolError as error:
-                raise RefusedError(400, error) from None
-        elif verb not in ("GET", "DELETE"):
-            raise RefusedError(405, f"{verb} is not allowed here")
         self._watcher.add(reply)
         try:
             with reply.scope:
-                alone = body is not None and self._stands_alone(message, reply)
+                body, message = await self._read(reply)
+                alone = bool(body) and self._stands_alone(message, reply)
                 if self._relay and await self._relay.forward(_handle(reply, message, alone), reply, body):
                     return
-                if alone and body is not None:
+                if alone:
                     await self._serve_alone(reply, message, body)
                 else:
                     await self._sessions.serve(reply, message)
@@ -71,12 +62,21 @@ class Endpoint:
             self._watcher.discard(reply)
             reply.ended = True
 
-    async def _read(self, reply: Reply) -> bytes | None:
+    async def _read(self, reply: Reply) -> tuple[bytes, Any]:
+        """The body and its message. GET and DELETE have neither."""
+        if (verb := reply.asgi["method"]) != "POST":
+            if verb not in ("GET", "DELETE"):
+                raise RefusedError(405, f"{verb} is not allowed here")
+            return b"", None
         if reply.headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON:
             raise RefusedError(415, "The Content-Type must be application/json")
         if not (reply.takes_json or reply.takes_stream):
             raise RefusedError(406, "The request must accept application/json and text/event-stream")
-        return await reply.read(self.service.limits)
+        body = await reply.read(self.service.limits)
+        try:
+            return body, jsonrpc.decode(body, self.service.limits)
+        except ProtocolError as error:
+            raise RefusedError(400, error) from None
 
     def _stands_alone(self, message: Any, reply: Reply) -> bool:
         stated = _stated_version(message)

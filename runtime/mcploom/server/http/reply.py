@@ -69,6 +69,7 @@ class Reply(Channel):
     """What a stream begins with."""
     started = False
     ended = False
+    _reading_since: float | None = None
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, headers: dict[bytes, bytes]) -> None:
         self.headers = headers
@@ -90,16 +91,17 @@ class Reply(Channel):
         client = self.asgi.get("client")
         return client[0] if client else None
 
-    async def read(self, limits: Limits) -> bytes | None:
-        """The body, or None if the client went away."""
+    async def read(self, limits: Limits) -> bytes:
         declared = self.headers.get(b"content-length", b"")
         size = int(declared[:20]) if declared.isdigit() else 0
         parts: list[bytes] = []
         received = 0
         while max(size, received) <= limits.max_message_size:
+            self._reading_since = time.monotonic()
             message = await self._receive()
+            self._reading_since = None
             if message["type"] != "http.request":
-                return None
+                raise RefusedError(400, "The client went away")
             parts.append(message.get("body", b""))
             received += len(parts[-1])
             if not message.get("more_body") and received <= limits.max_message_size:
@@ -168,6 +170,12 @@ class Reply(Channel):
 
     async def watch(self, keep_alive: float) -> None:
         """Notices the client going away or not reading, and keeps a quiet stream open."""
+        while self._reading_since is not None:
+            if time.monotonic() - self._reading_since > 2 * keep_alive:
+                await refuse(self._send, RefusedError(408, "The body stopped coming (Limits.keep_alive)"))
+                self.abandon()
+                return
+            await anyio.sleep(_MOMENT)
         pause = min(keep_alive, _RESUMABLE_AFTER) if self.opening else keep_alive
         async with anyio.create_task_group() as group:
             group.start_soon(self._await_disconnect)
@@ -181,7 +189,7 @@ class Reply(Channel):
 
     async def _await_disconnect(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
-            pass
+            await anyio.sleep(0)
         if not self.ended:
             self.abandon()
 

@@ -13,6 +13,7 @@ from mcploom.errors import DefinitionError
 from mcploom.server.core import Core
 from mcploom.server.http.app import App
 from mcploom.server.http.guard import ANONYMOUS, is_loopback
+from mcploom.server.process import run_to_the_end
 
 _BACKLOG = 2048
 # Longer than the minute for which load balancers keep an idle connection, or they would use a closed one.
@@ -81,6 +82,6 @@ def serve(app: App, core: Core, host: str, port: int, workers: int) -> None:
 def _work(app: App, listener: socket.socket, supervisor: int | None, on_start: Callable[[], None]) -> None:
     server = _Uvicorn(app, on_start, supervisor)
     with suppress(KeyboardInterrupt):
-        server.run([listener])
+        run_to_the_end(server.serve([listener]))
     if not server.started:
         raise SystemExit(1)

@@ -143,7 +143,7 @@ class Relay:
             link.signal("probe")
         link.sever()
 
-    async def forward(self, handle: object, reply: Reply, body: bytes | None) -> bool:
+    async def forward(self, handle: object, reply: Reply, body: bytes) -> bool:
         """False if no other living worker holds `handle`. Raises `RefusedError` if Redis is down."""
         held = _HOLDER.match(handle) if isinstance(handle, str) else None
         if held is None or (worker := held[1]) == self._cluster.bus.worker or RELAYED in reply.asgi:
@@ -153,7 +153,7 @@ class Relay:
         scope = {key: reply.asgi[key] for key in _SCOPE_KEYS if key in reply.asgi}
         try:
             await link.send(
-                {"type": "request", "scope": scope, "headers": _as_text(reply.headers.items())}, body or b""
+                {"type": "request", "scope": scope, "headers": _as_text(reply.headers.items())}, body
             )
             if link.peer_is_gone:
                 return False
