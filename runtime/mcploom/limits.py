@@ -1,6 +1,10 @@
 """The bounds on every buffer, table and wait."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+
+from mcploom.errors import DefinitionError
+
+_NEVER_ZERO = ("max_message_size", "max_depth", "max_threads", "session_timeout", "keep_alive")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,3 +49,10 @@ class Limits:
     """The pause after which a quiet event stream carries a comment."""
     shutdown_grace: float = 3
     """How long calls in flight have to finish once the server is closing."""
+
+    def __post_init__(self) -> None:
+        for name in (each.name for each in fields(self)):
+            value, is_never_zero = getattr(self, name), name in _NEVER_ZERO
+            if not (isinstance(value, int | float) and (value > 0 if is_never_zero else value >= 0)):
+                wanted = "above 0" if is_never_zero else "of at least 0"
+                raise DefinitionError(f"Limits.{name} takes a number {wanted}, not {value!r}")

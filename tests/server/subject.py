@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import anyio
-import sniffio
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -139,9 +138,10 @@ def add_tools(server):
         @server.tool(name, inline=inline)
         def is_on_the_loop() -> bool:
             try:
-                return bool(sniffio.current_async_library())
-            except sniffio.AsyncLibraryNotFoundError:
-                return False
+                anyio.run(anyio.sleep, 0)
+            except RuntimeError:
+                return True
+            return False
 
     server.add_tool(Counter(100).count_from)
 

@@ -117,7 +117,12 @@ class Core:
         chain: CallNext = handle
         for middleware in reversed(self.middleware):
             chain = partial(_call, middleware, chain)
-        return self.checked(request, await chain(Context(request, self)))
+        params = request.params
+        try:
+            return self.checked(request, await chain(Context(request, self)))
+        finally:
+            # In another round of input, middleware starts again from what the client sent.
+            request.params, request.parsed = params, None
 
     def checked(self, request: Request, result: Any) -> Wire:
         """The wire form of a result that an author built, once it is known to be this method's."""

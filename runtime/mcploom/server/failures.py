@@ -15,7 +15,8 @@ from mcploom.server.request import Request
 def is_cancellation(error: BaseException) -> bool:
     """Whether this task is being cancelled. A handler may also let another task's cancellation escape."""
     if isinstance(error, GeneratorExit):
-        return True
+        # Closing a coroutine raises it anew in each frame. One from further down is a handler's own.
+        return error.__traceback__ is None or error.__traceback__.tb_next is None
     cancelled = anyio.get_cancelled_exc_class()
     if isinstance(error, BaseExceptionGroup):
         return any(map(is_cancellation, error.exceptions))
@@ -36,16 +37,22 @@ def explain(request: Request, error: BaseException) -> Wire | ProtocolError:
         return ProtocolError(request.revision.resource_not_found, error.message, error.data)
     if isinstance(error, protocol.protocol_errors) and not getattr(error, "from_peer", False):
         return error
-    if isinstance(error, (ToolError, *protocol.projection_errors)):
-        text = str(error).encode(errors="replace").decode()
-    else:
-        reference = secrets.token_hex(6)
-        subject = f"{request.name} {request.params.get('name', '')!r}".removesuffix(" ''")
-        logger.error("%s failed (reference %s)", subject, reference, exc_info=error)
-        text = f"Internal error. The server's log has the cause, under the reference {reference}."
+    is_meant = isinstance(error, (ToolError, *protocol.projection_errors))
+    try:
+        text = str(error).encode(errors="replace").decode() if is_meant else _concealed(request, error)
+    except Exception as failure:
+        text = _concealed(request, failure)
     if request.name == "tools/call":
         return {"content": [{"type": "text", "text": text}], "isError": True}
     return InternalError(text)
+
+
+def _concealed(request: Request, error: BaseException) -> str:
+    """Logs the error, and gives what the caller may be told of it."""
+    reference = secrets.token_hex(6)
+    subject = f"{request.name} {request.params.get('name', '')!r}".removesuffix(" ''")
+    logger.error("%s failed (reference %s)", subject, reference, exc_info=error)
+    return f"Internal error. The server's log has the cause, under the reference {reference}."
 
 
 def unusable_result(error: Exception) -> ToolError:

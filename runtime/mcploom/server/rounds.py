@@ -149,6 +149,16 @@ class Call:
 
     async def _run(self) -> None:
         try:
+            await self._serve()
+            # A call that stopped waiting keeps its outcome for the retry, or its body would be run again.
+            while self._unpark is not None:
+                await self._changed.wait()
+        finally:
+            if self._unpark is not None:
+                self._unpark()
+
+    async def _serve(self) -> None:
+        try:
             self._result = await self.request.service.core.dispatch(self.request)
         except BaseException as error:
             if is_cancellation(error):
@@ -156,10 +166,8 @@ class Call:
                 raise
             self._error = error
         finally:
+            self.request.silent = True
             self._changed.notify()
-            # A parked call that has failed, or was not answered in time, frees its place.
-            if self._unpark is not None:
-                self._unpark()
 
     async def _ask(self, request: Request, question: Wire) -> Wire:
         self._turn = self._turn or anyio.Lock()
@@ -191,11 +199,11 @@ class Call:
         """From here on the call speaks to the retry's caller. Without its answer, it asks again."""
         request = self.request
         request.id, request.channel, request.meta = retry.id, retry.channel, retry.meta
-        request.silent, self._unpark = False, None
+        request.silent, self._unpark = self._result is not None or self._error is not None, None
         self._scope.deadline = float("inf")
         if (response := (retry.params.get("inputResponses") or {}).get(self.key)) is not None:
             self._response, self.question = response, None
-            self._changed.notify()
+        self._changed.notify()
 
     def cancel(self) -> None:
         self.request.cancelled = self.request.silent = True

@@ -8,14 +8,12 @@ from types import GenericAlias
 from typing import Any, ClassVar, get_args
 
 from pydantic import BaseModel
-from pydantic_core import PydanticSerializationError, SchemaSerializer, ValidationError, core_schema
+from pydantic_core import PydanticSerializationError, ValidationError
 
 from mcploom.errors import InvalidValueError
-from mcploom.jsonrpc import Wire, describe, dump
+from mcploom.jsonrpc import ANY_VALUE, Wire, describe, dump
 from mcploom.protocol import Protocol
 from mcploom.server.functions.shape import shape_of, unwritable
-
-_ANYTHING = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
 
 
 class Media:
@@ -93,7 +91,7 @@ def as_data(value: Any) -> Any:
         cls, *others = set(map(type, value))
         return list(map(as_data, value)) if others else shape_of(GenericAlias(list, cls)).write(value)
     try:
-        return _ANYTHING.to_python(value, mode="json", by_alias=True)
+        return ANY_VALUE.to_python(value, mode="json", by_alias=True)
     except (PydanticSerializationError, ValueError) as error:
         raise unwritable(error) from error
 

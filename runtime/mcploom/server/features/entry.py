@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from mcploom import types
 from mcploom.errors import DefinitionError, InvalidParamsError, InvalidValueError, MCPError, SchemaError
 from mcploom.jsonrpc import Wire
 from mcploom.server.failures import unusable_result
+from mcploom.server.features.content import as_data, as_text
 from mcploom.server.functions.function import Function, suggestion
 from mcploom.server.request import INPUT_REQUIRED, Request
 
@@ -111,11 +113,20 @@ class FunctionEntry(Entry):
                 # The arguments that it depends on are not filled in yet.
                 return {"completion": {"values": []}}
             found = await completer.call(request, arguments) or ()
-            values = [str(each) for each in ([found] if isinstance(found, str) else found)]
+            if isinstance(found, Iterator):
+                # It may never end.
+                shown = [as_text(as_data(each)) for each in islice(found, _MOST_COMPLETIONS + 1)]
+                return {
+                    "completion": {
+                        "values": shown[:_MOST_COMPLETIONS],
+                        "hasMore": len(shown) > _MOST_COMPLETIONS,
+                    }
+                }
+            values = [found] if isinstance(found, str) else list(found)
         else:
             choices = _choices(self.function.schema.get("properties", {}).get(name, {}))
             values = [each for each in choices if each.casefold().startswith(typed.casefold())]
-        shown = values[:_MOST_COMPLETIONS]
+        shown = [as_text(as_data(each)) for each in values[:_MOST_COMPLETIONS]]
         return {"completion": {"values": shown, "total": len(values), "hasMore": len(shown) < len(values)}}
 
 

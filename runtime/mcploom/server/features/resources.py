@@ -87,7 +87,7 @@ class Resource(FunctionEntry):
             "description": signature.description,
             "mimeType": _expected_type(source, type(source) if is_fixed else signature.returns),
         }
-        kind = "ResourceTemplate" if template.names else "Resource"
+        kind = "ResourceTemplate" if "uriTemplate" in (options.get("definition") or derived) else "Resource"
         self.definition = define(core, kind, derived, options, ["annotations", "size"])
 
     async def serve(self, request: Request, arguments: Wire) -> Wire:

@@ -65,7 +65,7 @@ class Tool(FunctionEntry):
             raise DefinitionError(f"{name} takes **kwargs, so it needs an input_schema= to describe them")
         self._structured = options.get("structured_output", True)
         self._shape: Shape | None = None
-        self._wraps = False
+        self._wraps = self._promises_content = False
         self._output = listed.get("outputSchema", options.get("output_schema"))
         if self._output is None and self._structured and not listed:
             self._derive_output(name, signature.returns)
@@ -89,7 +89,9 @@ class Tool(FunctionEntry):
         data = [each for each in members if protocol.kind_of(each) not in _READY_MADE]
         if bytes in data:
             raise DefinitionError(f"{name} returns bytes: return an Image, an Audio or an EmbeddedResource")
-        if data in ([], [Any], [type(None)]) or any(mentions_content(protocol, each) for each in data):
+        self._promises_content = any(mentions_content(protocol, each) for each in data)
+        # A bare list may hold content, and its schema would say next to nothing.
+        if data in ([], [Any], [list], [list[Any]], [type(None)]) or self._promises_content:
             return
         try:
             self._shape = shape_of(returns if data == members else functools.reduce(lambda a, b: a | b, data))
@@ -115,6 +117,8 @@ class Tool(FunctionEntry):
             self._output_validator.check(structured)
         elif (blocks := blocks_of(self.core.protocol, value)) is not None or value is None:
             return {"content": blocks or []}
+        elif self._promises_content and value == []:
+            return {"content": []}
         else:
             data = structured = as_data(value)
             if not (self._structured and isinstance(data, dict)):

@@ -140,7 +140,7 @@ class Sessions:
         reply.statuses = _STATUSES
         verb = reply.asgi["method"]
         opens = type(message) is dict and message.get("method") == "initialize" and "id" in message
-        id, session = self._open(reply) if opens else self._find(reply, jsonrpc.id_of(message))
+        id, session = self._open(reply, message) if opens else self._find(reply, jsonrpc.id_of(message))
         session.replies.add(reply)
         try:
             if verb == "DELETE":
@@ -157,11 +157,12 @@ class Sessions:
             if id in self._sessions:
                 self._sessions.move_to_end(id)
 
-    def _open(self, reply: Reply) -> tuple[str, HTTPSession]:
+    def _open(self, reply: Reply, message: Any) -> tuple[str, HTTPSession]:
         if len(self._sessions) >= self._service.limits.max_sessions:
             idle = next((id for id, each in self._sessions.items() if not each.replies), None)
             if idle is None:
-                raise RefusedError(503, OverloadedError("Too many open connections (Limits.max_sessions)"))
+                error = OverloadedError("Too many open connections (Limits.max_sessions)")
+                raise RefusedError(503, error, jsonrpc.id_of(message))
             self._close(idle)
         return self._service.held_here(secrets.token_urlsafe(24)), HTTPSession(self._service, reply.owner)
 
