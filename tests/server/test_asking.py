@@ -1,6 +1,10 @@
 import json
 
-from tests.server.peer import OLD, accept, unique, until
+import pytest
+
+from mcploom import Context, Server, types
+from tests.server.peer import NEW, OLD, accept, text_of, unique, until
+from tests.server.serving import connected
 from tests.server.subject import SECRET
 from tests.server.ways import both_eras, modern, older, only, with_forms
 
@@ -168,3 +172,32 @@ def test_the_result_of_a_call_that_stopped_waiting_is_not_lost(peer):
     until(lambda: peer.value("journal", tag=tag))
     result = peer.request("tools/call", {**retry, "inputResponses": {key: accept()}})
     assert result["content"][0]["text"] == "went on alone"
+
+
+def test_a_request_state_outlives_its_server_if_the_key_is_stated():
+    # Sealed in format 1, to last for centuries.
+    state = "OBbDUhX9t2lIb7wyQPlU9Cg5BT0LJmSUV678OXmUxYW95mcoT-ZPqjoejr4o_VA-58GXJNUTX_iBTVpGRg2XAk-noybBslY="
+    server = Server("a", state_key="k" * 32)
+
+    @server.tool
+    def count(ctx: Context):
+        return ctx.request_state
+
+    with connected(server) as peer:
+        result = peer.request("tools/call", {"name": "count", "arguments": {}, "requestState": state})
+    assert text_of(result) == "kept"
+
+
+@pytest.mark.parametrize("revision", [OLD, NEW])
+def test_sampling_with_tools_needs_its_own_capability(revision):
+    server = Server("a")
+
+    @server.tool
+    async def think(ctx: Context) -> str:
+        return (await ctx.sample("Go", tools=[types.Tool(name="t", input_schema={"type": "object"})])).model
+
+    with connected(server, revision) as peer:
+        error = peer.refusal("tools/call", {"name": "think"})
+        assert error.data == {"requiredCapabilities": {"sampling": {"tools": {}}}}
+    with connected(server, revision, capabilities={"sampling": {"tools": {}}}) as peer:
+        assert peer.text("think", answers=[REPLY]) == "m"

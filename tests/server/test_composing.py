@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from mcploom import Context, ProtocolError, RateLimit, Server, ToolError, types
+from mcploom import Client, Context, ProtocolError, RateLimit, Server, ToolError, types
 from mcploom.errors import DefinitionError
 from mcploom_protocol.server import ServerSkeleton
 from tests.server.peer import NEW, OLD, accept, unique, until
@@ -219,8 +219,6 @@ def test_only_the_chosen_revisions_are_served():
 
 @eras
 def test_an_error_from_another_server_is_not_passed_on_as_ours(revision):
-    from mcploom import Client
-
     upstream, server = Server("upstream"), Server("a")
 
     @upstream.tool
@@ -234,3 +232,33 @@ def test_an_error_from_another_server_is_not_passed_on_as_ours(revision):
 
     with connected(server, revision) as peer:
         assert "internal detail" not in peer.failure("relay")
+
+
+@eras
+def test_a_list_that_is_offered_may_start_empty(revision):
+    server = Server("a", offers=["tools"])
+    with connected(server, revision) as peer:
+        assert (peer.greeting["capabilities"].keys(), peer.tools()) == ({"tools", "logging"}, {})
+        peer.listen(toolsListChanged=True)
+        server.add_tool(lambda: None, "late")
+        peer.notification("tools/list_changed")
+
+
+@eras
+def test_nothing_is_sent_for_a_call_that_is_over(revision):
+    server, kept = Server("a"), []
+
+    @server.tool
+    async def keep(ctx: Context) -> None:
+        await ctx.elicit("Go on?")
+        await ctx.client.progress(progress_token=1, progress=1)
+        kept.append(ctx)
+
+    @server.tool
+    async def use_late() -> None:
+        await kept[0].report_progress(2)
+
+    with connected(server, revision) as peer:
+        peer.text("keep", meta={"progressToken": 1}, answers=[accept()])
+        peer.text("use_late")
+        assert peer.received("progress") == [{"progressToken": 1, "progress": 1}]

@@ -169,7 +169,7 @@ def test_max_subscriptions(revision):
     with limited(revision, max_subscriptions=2) as peer:
         peer.listen(resourceSubscriptions=["notes://a", "notes://b"])
         if peer.is_modern:
-            wanted = {"notifications": {"resourceSubscriptions": [f"notes://{n}" for n in range(10)]}}
+            wanted = {"notifications": {"resourceSubscriptions": [f"notes://{n}" for n in range(3)]}}
             assert "max_subscriptions" in peer.refusal("subscriptions/listen", wanted).message
         else:
             assert "max_subscriptions" in peer.refusal("resources/subscribe", {"uri": "notes://c"}).message

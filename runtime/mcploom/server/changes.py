@@ -17,6 +17,7 @@ Topic: TypeAlias = tuple[str, str | None]
 """A notification's method and, where it has one, its subject."""
 
 TASK_STATUS = "notifications/tasks"
+LIST_TOPICS: list[Topic] = [(method, None) for method in LIST_CHANGES]
 # The parameter that holds a notification's subject.
 _SUBJECTS = {RESOURCE_UPDATED: "uri", TASK_STATUS: "taskId"}
 _STALLED = 1.0
@@ -39,7 +40,8 @@ class Listener:
 
     def watch(self, topics: Iterable[Topic]) -> None:
         new = set(topics) - self.topics
-        if len(self.topics) + len(new) > self._listeners.limits.max_subscriptions + len(LIST_CHANGES):
+        lists = sum(topic in self.topics or topic in new for topic in LIST_TOPICS)
+        if len(self.topics) + len(new) - lists > self._listeners.limits.max_subscriptions:
             raise InvalidParamsError("Too many subscriptions for one listener (Limits.max_subscriptions)")
         self.topics |= new
         for topic in new:

@@ -17,12 +17,11 @@ from mcploom.jsonrpc import RequestId, Wire
 from mcploom.protocol import (
     CAPABILITIES_KEY,
     CLIENT_INFO_KEY,
-    LIST_CHANGES,
     LOG_LEVEL_KEY,
     RESOURCE_UPDATED,
     VERSION_KEY,
 )
-from mcploom.server.changes import Listener
+from mcploom.server.changes import LIST_TOPICS, Listener
 from mcploom.server.request import Channel, Request
 from mcploom.server.rounds import ask_until_complete
 
@@ -78,7 +77,7 @@ class Session:
     def _apply(self, request: Request) -> None:
         match request.name:
             case "initialize":
-                self.listener.watch((method, None) for method in LIST_CHANGES)
+                self.listener.watch(LIST_TOPICS)
             case "logging/setLevel":
                 self._meta[LOG_LEVEL_KEY] = request.params["level"]
             case "resources/subscribe":

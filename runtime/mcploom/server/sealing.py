@@ -11,6 +11,8 @@ from mcploom.errors import InvalidParamsError
 from mcploom.jsonrpc import Wire
 from mcploom.server.request import Request
 
+_FORMAT = 1
+"""Part of the binding, so that a state from a release with another layout is refused, not misread."""
 _NONCE_SIZE = 12
 _CHANGES_BETWEEN_ROUNDS = ("_meta", "inputResponses", "requestState")
 
@@ -46,5 +48,5 @@ def unseal(request: Request, text: str) -> Wire:
 def _binding(request: Request) -> bytes:
     params = jsonrpc.decode(request.source, request.service.limits)["params"]
     salient = {key: value for key, value in params.items() if key not in _CHANGES_BETWEEN_ROUNDS and value}
-    subject = [request.service.core.info["name"], request.channel.owner, request.name, salient]
+    subject = [_FORMAT, request.service.core.info["name"], request.channel.owner, request.name, salient]
     return hashlib.sha256(json.dumps(subject, sort_keys=True).encode()).digest()
