@@ -12,6 +12,8 @@ import pytest
 
 from mcploom import Client, MCPError
 from mcploom.errors import InternalError, InvalidParamsError
+from tests.support.conformance import REQUIREMENT_SETS, assert_conforms
+from tests.support.needs import ROOT
 from tests.workers.fleet import JOBS, Fleet, eventually, free_port, wait_until
 
 pytestmark = pytest.mark.anyio
@@ -34,6 +36,13 @@ def shared(tmp_path_factory):
 
 async def pids(client, calls):
     return {(await client.call_tool("pid")).structured_content["result"] for _ in range(calls)}
+
+
+@pytest.mark.parametrize("revision", REQUIREMENT_SETS)
+def test_the_official_suite_passes_behind_the_proxy(fleet, revision):
+    fleet.start_redis()
+    servers = fleet.start_servers(3, ROOT / "examples" / "everything.py")
+    assert_conforms(fleet.start_proxy(servers), revision)
 
 
 async def test_plain_calls_reach_every_worker_and_never_redis(shared):
