@@ -33,6 +33,8 @@ ANY_VALUE = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "con
 
 def decode(data: bytes, limits: Limits) -> Any:
     """Parses one message. Raises `ParseError`."""
+    if len(data) > _SEARCHABLE and (value := _decode_long_strings(data, limits)) is not None:
+        return value
     try:
         value = from_json(data.removeprefix(_BYTE_ORDER_MARK), allow_inf_nan=False)
     except ValueError as error:
@@ -42,6 +44,21 @@ def decode(data: bytes, limits: Limits) -> Any:
     if limits.max_depth < _PARSER_DEPTH and is_deeper(value, limits.max_depth):
         raise _too_deep(limits.max_depth)
     return value
+
+
+def _decode_long_strings(data: bytes, limits: Limits) -> Any:
+    """Orjson reads text twice as fast, but rounds huge integers. So it serves only where that is cheap to see."""
+    middle = len(data) // 2
+    if data.count(b'":', middle, middle + 2048) > data.count(b'\\":', middle, middle + 2048):
+        return None
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+    nodes = _few_nodes(value, len(data))
+    if nodes is None or any(type(each) is float and abs(each) >= 2**63 for each in nodes):
+        return None
+    return None if is_deeper(value, min(limits.max_depth, _PARSER_DEPTH)) else value
 
 
 def _too_deep(limit: int) -> ParseError:
@@ -71,13 +88,13 @@ def dump(value: Any) -> bytes:
     except TypeError:
         # An integer past 64 bits, or a model.
         value, data = _dump_unusual(value)
-    leaves = _few_leaves(value, len(data)) if len(data) > _SEARCHABLE else None
+    nodes = _few_nodes(value, len(data)) if len(data) > _SEARCHABLE else None
     # NaN has been written as null.
-    if (leaves is not None or b"null" in data) and (path := _find_non_finite(value)) is not None:
+    if (nodes is not None or b"null" in data) and (path := _find_non_finite(value)) is not None:
         raise InvalidValueError(f"{location(path)} is NaN or infinite, which JSON cannot carry")
     if not data.isascii():
         for char, raw, escaped in _LINE_BREAKS:
-            if raw[-1] in data and (leaves is None or any(char in each for each in leaves)):
+            if raw[-1] in data and (nodes is None or any(isinstance(n, str) and char in n for n in nodes)):
                 data = data.replace(raw, escaped)
     return data
 
@@ -90,15 +107,15 @@ def _dump_unusual(value: Any) -> tuple[Any, bytes]:
         raise InvalidValueError(f"The value cannot be written as JSON: {error}") from None
 
 
-def _few_leaves(value: Any, size: int) -> list[str] | None:
-    """The strings of a value that is mostly long strings, which are quicker to search than its JSON."""
+def _few_nodes(value: Any, size: int) -> list[Any] | None:
+    """All that is in a value of mostly long strings, which is then quicker to look through than its JSON."""
     nodes = [value]
     for node in nodes:
         if isinstance(node, dict | list | tuple):
             if len(nodes) + len(node) > size // 1024:
                 return None
             nodes += [*node, *node.values()] if isinstance(node, dict) else node
-    return [each for each in nodes if isinstance(each, str)]
+    return nodes
 
 
 def _find_non_finite(value: Any) -> list[str | int] | None:

@@ -10,9 +10,13 @@ from collections.abc import Coroutine
 from typing import Any
 
 _EXIT_DELAY = 1
+_LARGE_BLOCK = 30 * 1024 * 1024
 
 
 def run_to_the_end(main: Coroutine[Any, Any, None]) -> None:
+    # Freeing one large block teaches glibc to keep memory. Otherwise each large message faults its pages in
+    # anew, which doubles its cost. The block's own pages are never touched.
+    bytes(_LARGE_BLOCK)
     loop = _new_loop()
     task = loop.create_task(main)
     try:
