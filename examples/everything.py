@@ -155,14 +155,14 @@ def test_missing_capability(ctx: Context) -> str:
 
 @server.tool
 def test_trigger_tool_change() -> None:
-    """Changes the list of tools."""
-    server.add_tool(test_simple_text, "added_at_run_time", replace=True)
+    """Replaces a tool, which changes the list."""
+    server.add_tool(test_simple_text, replace=True)
 
 
 @server.tool
 def test_trigger_prompt_change() -> None:
-    """Changes the list of prompts."""
-    server.add_prompt(test_simple_prompt, "added_at_run_time", replace=True)
+    """Replaces a prompt, which changes the list."""
+    server.add_prompt(test_simple_prompt, replace=True)
 
 
 # Asking in mid-body, which reads the same in every revision

@@ -47,7 +47,7 @@ def decode(data: bytes, limits: Limits) -> Any:
 
 
 def _decode_long_strings(data: bytes, limits: Limits) -> Any:
-    """Orjson reads text twice as fast, but rounds huge integers. So it serves only where that is cheap to see."""
+    """Orjson reads text twice as fast but rounds huge integers, so it serves where that is cheap to see."""
     middle = len(data) // 2
     if data.count(b'":', middle, middle + 2048) > data.count(b'\\":', middle, middle + 2048):
         return None
