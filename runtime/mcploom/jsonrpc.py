@@ -26,6 +26,8 @@ _PARSER_DEPTH = 200
 # Legal inside a JSON string, yet some peers split lines on them.
 _LINE_BREAKS = [(char, char.encode(), b"\\u%04x" % ord(char)) for char in "\x85\u2028\u2029"]
 _SEARCHABLE = 32 * 1024
+# Listing a validation error takes about a kilobyte for each fault.
+_MOST_LISTED = 10_000
 
 ANY_VALUE = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
 """Makes plain data of models and the like. It keeps NaN, which pydantic would turn into None."""
@@ -209,6 +211,8 @@ def location(path: Iterable[str | int]) -> str:
 
 def describe(error: ValidationError, most: int = 5, under: tuple[str, ...] = ()) -> str:
     """A validation error on one line. It names places and leaves out the values, which may be secret."""
+    if error.error_count() > _MOST_LISTED:
+        return f"{location(under)}: {error.error_count()} members do not fit"
     faults = error.errors(include_url=False, include_context=False, include_input=False)
     text = "; ".join(f"{location(under + fault['loc'])}: {fault['msg']}" for fault in faults[:most])
     return text if len(faults) <= most else f"{text}; and {len(faults) - most} more"

@@ -46,6 +46,16 @@ def test_max_message_size_holds_both_ways(revision, transport):
         assert "max_message_size" in peer.wait(lambda each: "error" in each)["error"]["message"]
 
 
+def test_max_message_size_holds_for_the_response_to_a_batch():
+    with limited("2025-03-26", max_message_size=5000) as peer:
+        calls = [
+            peer.message("tools/call", {"name": "text_of_size", "arguments": {"size": 3000}}) for _ in "ab"
+        ]
+        peer.send(calls)
+        (refused,) = [each for each in (peer.response(call["id"]) for call in calls) if "error" in each]
+        assert "max_message_size" in refused["error"]["message"]
+
+
 @transports
 def test_max_depth(transport):
     with limited(NEW, transport, max_depth=10) as peer:
@@ -173,6 +183,14 @@ def test_max_subscriptions(revision):
             assert "max_subscriptions" in peer.refusal("subscriptions/listen", wanted).message
         else:
             assert "max_subscriptions" in peer.refusal("resources/subscribe", {"uri": "notes://c"}).message
+
+
+def test_repeats_in_a_subscription_do_not_hide_a_resource_from_the_check_of_scopes():
+    server = Server("a", limits=Limits(max_subscriptions=2))
+    server.add_resource("notes://secret", "text", scopes=["read"])
+    with connected(server, NEW, "http") as peer:
+        wanted = {"resourceSubscriptions": ["notes://a", "notes://a", "notes://secret"]}
+        assert peer.refusal("subscriptions/listen", {"notifications": wanted}).code == -31403
 
 
 @eras

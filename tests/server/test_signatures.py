@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import itertools
 import math
 import subprocess
 import sys
@@ -419,6 +420,46 @@ def test_a_cursor_survives_changes_to_the_list():
             "c",
             "d",
         ]
+
+
+def test_a_list_may_hold_content_or_none():
+    def pictures() -> list[Image]:
+        return []
+
+    def mixed() -> list:
+        return ["a", Image(b"", "image/png")]
+
+    for function, kinds in ((pictures, []), (mixed, ["text", "image"])):
+        with served(function) as peer:
+            assert [block["type"] for block in peer.call("f")["content"]] == kinds
+
+
+def test_a_great_many_faults_are_counted_and_not_listed():
+    with taking(Box, []) as peer:
+        assert "value: 20001 members" in peer.failure("f", value=dict.fromkeys(map(str, range(20_000))))
+
+
+def test_a_completer_may_give_any_values_and_never_end():
+    server = Server("a")
+    server.add_prompt(lambda a, b: "", "p")
+    server.complete("p", "a")(lambda typed: [Level.LOW, date(2030, 1, 2), True])
+    server.complete("p", "b")(lambda typed: itertools.count())
+    with connected(server) as peer:
+        asked = [
+            {"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": n, "value": ""}} for n in "ab"
+        ]
+        typed, endless = (peer.request("completion/complete", each)["completion"] for each in asked)
+    assert typed["values"] == ["1", "2030-01-02", "true"]
+    assert endless == {"values": list(map(str, range(100))), "hasMore": True}
+
+
+def test_a_defined_template_is_one_although_it_has_no_variable():
+    server, definition = Server("a"), {"uriTemplate": "a://plain", "name": "plain"}
+    server.add_resource("a://plain", lambda: "text", definition=definition)
+    with connected(server) as peer:
+        assert peer.request("resources/templates/list")["resourceTemplates"] == [definition]
+        assert (peer.request("resources/list")["resources"], peer.read("a://plain")["text"]) == ([], "text")
+        server.remove_resource("a://plain")
 
 
 def test_a_prompt_that_returns_nothing_is_an_error():

@@ -134,6 +134,15 @@ async def test_a_result_that_json_cannot_carry_is_a_tool_error():
     assert result.is_error and "mean" in result.content[0].text
 
 
+@pytest.mark.parametrize("depth", [180, 197, 220])
+async def test_a_deep_result_is_stored_or_fails_the_task(depth):
+    value = json.loads("[" * depth + "]" * depth)
+    async with Client(serving(lambda: {"deep": value})) as client:
+        task = await client.start_task("job")
+        state = await reaches(task, "completed" if depth < 190 else "failed")
+    assert depth < 190 or "cannot be stored" in state.status_message
+
+
 async def test_a_tool_may_return_its_questions_in_a_task():
     def job(ctx: Context):
         if "roots" in ctx.input_responses:

@@ -1,12 +1,13 @@
 """A peer whose messages belong together: on stdio, in memory, or in one session over HTTP."""
 
+from collections.abc import Collection
 from typing import Any
 
 import anyio
 
 from mcploom import jsonrpc
 from mcploom.concurrency import Background, logger
-from mcploom.errors import InvalidRequestError, MCPError, OverloadedError, ProtocolError
+from mcploom.errors import InternalError, InvalidRequestError, MCPError, OverloadedError, ProtocolError
 from mcploom.jsonrpc import RequestId, Wire
 from mcploom.protocol import VERSION_KEY
 from mcploom.server.handshake import Session
@@ -22,6 +23,7 @@ class Connection:
         self._service = service
         self._channel = channel
         self._running: dict[RequestId, Request] = {}
+        self._cut_short: Collection[RequestId] = ()
 
     def receive(self, data: bytes) -> None:
         """Takes one message. Whatever it holds, this returns at once and does not raise."""
@@ -66,7 +68,7 @@ class Connection:
     def _accept_batch(self, messages: list[Any], channel: Channel) -> bool:
         if len(messages) > self._service.limits.max_in_flight:
             return self.refuse(None, OverloadedError("The batch is too long (Limits.max_in_flight)"), channel)
-        batch = _Batch(channel)
+        batch = _Batch(channel, self._service)
         batch.expected = sum(self.accept(None if type(m) is list else m, batch) for m in messages)
         return batch.expected > 0
 
@@ -116,7 +118,7 @@ class Connection:
                 del self._running[id]
             if id is not None and was_cancelled:
                 with anyio.move_on_after(1, shield=True):
-                    await channel.finish(None)
+                    await channel.finish(*self._service.stopping(id) if id in self._cut_short else (None,))
         if id is not None and outcome is not None and not was_cancelled:
             await channel.finish(*outcome)
 
@@ -136,22 +138,30 @@ class Connection:
                 if request.listener is not None:
                     request.listener.close()
             await self.tasks.join(grace)
+            if grace:
+                self._cut_short = {id for id, request in self._running.items() if not request.cancelled}
             await self.tasks.aclose()
 
 
 class _Batch(Channel):
     """Gathers the responses to a batch into one array."""
 
-    def __init__(self, outer: Channel) -> None:
+    def __init__(self, outer: Channel, service: Service) -> None:
         self.principal, self.headers, self.address = outer.principal, outer.headers, outer.address
         self.expected = 0
         self._outer = outer
+        self._service = service
+        self._room = service.limits.max_message_size
         self._responses: list[bytes | None] = []
 
     async def send(self, data: bytes) -> None:
         await self._outer.send(data)
 
     async def finish(self, data: bytes | None, error: ProtocolError | None = None) -> None:
+        if data is not None and len(data) > self._room:
+            too_large = InternalError(f"The batch's response: {jsonrpc.too_large(self._service.limits)}")
+            data, _ = self._service.refusal(jsonrpc.salvage_id(data), too_large)
+        self._room -= len(data or b"")
         self._responses.append(data)
         if len(self._responses) == self.expected:
             joined = b",".join(filter(None, self._responses))

@@ -194,7 +194,7 @@ class Server(Generic[Lifespan]):
 
     def resource_updated(self, uri: str) -> None:
         """Tells the clients that watch `uri`."""
-        self._core.publish(RESOURCE_UPDATED, {"uri": uri})
+        self._core.publish(RESOURCE_UPDATED, {"uri": str(uri)})
 
     def list_changed(self, name: ListName) -> None:
         """For a list that a skeleton serves. Adding and removing entries does this by itself."""

@@ -282,6 +282,10 @@ class Service:
             error = InternalError("The error cannot be sent. The server's log says why")
             return jsonrpc.dump(jsonrpc.error_response(id, error)), error
 
+    def stopping(self, id: RequestId | None) -> tuple[bytes, ProtocolError]:
+        """The response to a call that outlasts the grace."""
+        return self.refusal(id, InternalError("The server is stopping (Limits.shutdown_grace)"))
+
     def encode(self, revision: Revision, method: str, params: Wire, id: RequestId | None = None) -> bytes:
         """A notification or, with an id, a request."""
         message = jsonrpc.request(id, method, revision.project_params(method, params))

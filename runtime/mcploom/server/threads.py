@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any, TypeAlias
 
 import anyio
+import sniffio
 
 from mcploom.concurrency import Signal
 from mcploom.errors import MCPError, OverloadedError
@@ -38,6 +39,8 @@ class _Job:
 
     def run(self) -> None:
         _current.set(self)
+        # No event loop runs in this thread, so the function may start its own.
+        sniffio.current_async_library_cvar.set(None)
         try:
             self.result = self.body()
         except BaseException as error:

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_origin
 
@@ -217,7 +218,8 @@ class Resources:
 
     async def _watchable(self, request: Request, uris: list[str]) -> list[str]:
         """That a resource has changed is as secret as the resource."""
-        for uri in uris[: self._core.limits.max_subscriptions]:
+        # More than the limit are refused afterwards, but repeats do not count towards it.
+        for uri in islice(dict.fromkeys(uris), self._core.limits.max_subscriptions):
             if (found := self.find(uri)) and found[0].scopes:
                 request.require_scopes(found[0].scopes)
         return uris

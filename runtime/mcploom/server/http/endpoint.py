@@ -8,7 +8,6 @@ from mcploom import headers as names
 from mcploom import jsonrpc
 from mcploom.errors import (
     HeaderMismatchError,
-    InternalError,
     MethodNotFoundError,
     MissingRequiredClientCapabilityError,
     ProtocolError,
@@ -138,7 +137,7 @@ class Endpoint:
             await self._relay.drain()
         for reply, request in tuple(self._alone.items()):
             with anyio.move_on_after(0.1):
-                await reply.finish(*self.service.refusal(request.id, InternalError("The server is stopping")))
+                await reply.finish(*self.service.stopping(request.id))
             reply.abandon()
 
 

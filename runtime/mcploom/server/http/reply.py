@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import anyio
@@ -70,6 +71,7 @@ class Reply(Channel):
     started = False
     ended = False
     _reading_since: float | None = None
+    _turn: anyio.Lock | None = None
 
     def __init__(self, scope: Scope, receive: Receive, send: Send, headers: dict[bytes, bytes]) -> None:
         self.headers = headers
@@ -81,7 +83,6 @@ class Reply(Channel):
         self._receive = receive
         self._send = send
         self._last_write = 0.0
-        self._writing = 0
         accept = headers.get(b"accept") or b"*/*"
         self.takes_stream = b"text/event-stream" in accept or b"*/*" in accept or b"text/*" in accept
         self.takes_json = JSON in accept or b"*/*" in accept or b"application/*" in accept
@@ -132,15 +133,26 @@ class Reply(Channel):
         await self._emit(message)
 
     async def _emit(self, *messages: MutableMapping[str, Any]) -> None:
-        self._writing += 1
+        """In the order of the calls, although the ASGI server may make one of them wait."""
+        turn = self._turn = self._turn or anyio.Lock()
+        try:
+            turn.acquire_nowait()
+        except anyio.WouldBlock:
+            await turn.acquire()
         self._last_write = time.monotonic()
         try:
             for message in messages:
-                await self._send(message)
+                # Without the head, no later writer could go on.
+                with (
+                    anyio.CancelScope(shield=True)
+                    if message["type"] == "http.response.start"
+                    else nullcontext()
+                ):
+                    await self._send(message)
         except OSError:
             self.abandon()
         finally:
-            self._writing -= 1
+            turn.release()
 
     async def send(self, data: bytes) -> None:
         if self.takes_stream:
@@ -182,9 +194,10 @@ class Reply(Channel):
             while not self.ended:
                 await anyio.sleep(pause)
                 pause, quiet = keep_alive, time.monotonic() - self._last_write
-                if self._writing and quiet > 2 * keep_alive:
+                is_writing = self._turn is not None and self._turn.locked()
+                if is_writing and quiet > 2 * keep_alive:
                     self.abandon()
-                elif not self._writing and quiet > keep_alive / 2 and self.takes_stream:
+                elif not is_writing and quiet > keep_alive / 2 and self.takes_stream:
                     group.start_soon(self.write, b": keep-alive\n\n")
 
     async def _await_disconnect(self) -> None:

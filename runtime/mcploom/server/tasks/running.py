@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import anyio
 
 from mcploom.concurrency import Signal
-from mcploom.errors import InternalError, OverloadedError, ProtocolError
+from mcploom.errors import InternalError, OverloadedError, ParseError, ProtocolError
 from mcploom.jsonrpc import Wire, decode
+from mcploom.limits import Limits
 from mcploom.server.failures import explain, is_cancellation
 from mcploom.server.request import Channel, Request
 from mcploom.server.rounds import ask_until_complete
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 Body = Callable[[Request], Awaitable[Wire]]
 
 _LASTING = ("taskId", "createdAt", "ttlMs")
+# A record and a response each put a few levels around the result.
+_STORABLE = Limits(max_depth=190)
 _SAVE_PAUSE = 0.05
 _RETRY_PAUSE = 0.5
 
@@ -82,7 +85,12 @@ class RunningTask:
         if failure is not None:
             self.stop(failed(self.record.state, failure))
         elif data is not None:
-            self.stop(moved_to(self.record.state, "completed", result=decode(data, service.limits)["result"]))
+            try:
+                self.stop(moved_to(self.record.state, "completed", result=decode(data, _STORABLE)["result"]))
+            except ParseError as error:
+                self.stop(
+                    failed(self.record.state, InternalError(f"The result cannot be stored: {error.message}"))
+                )
 
     async def _keep_stored(self, stored: Wire) -> None:
         """Outlasts a store that is down for a while, so that no result is lost."""

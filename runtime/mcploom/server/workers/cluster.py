@@ -44,11 +44,13 @@ class Cluster:
         self.send(EVERYONE, {"change": method, "params": _subject_only(method, params)})
 
     def _on_message(self, message: bytes) -> None:
-        head, _, body = message.partition(b"\n")
-        if head:
-            self._service.call_soon(self._receive, from_json(head), body)
+        # Read on the loop, where a message that makes no sense is logged and ends no thread.
+        if message:
+            self._service.call_soon(self._receive, message)
 
-    def _receive(self, head: Wire, body: bytes) -> None:
+    def _receive(self, message: bytes) -> None:
+        line, _, body = message.partition(b"\n")
+        head = from_json(line)
         if "change" not in head:
             self.on_frame(head, body)
         elif head["from"] != self.bus.worker:
