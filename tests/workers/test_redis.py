@@ -105,6 +105,15 @@ async def test_a_change_on_any_worker_reaches_a_listener_once(shared, revision):
         assert quiet.cancelled_caught
 
 
+async def test_a_message_that_makes_no_sense_does_not_deafen_a_worker(shared):
+    assert shared.redis.publish("mcploom:0:jobs:to:all", b"nonsense") == len(shared.servers)
+    listener, toucher = (Client(server.url) for server in shared.servers[:2])
+    async with listener, toucher, listener.listen(resource_subscriptions=["board://today"]) as events:
+        await toucher.call_tool("touch")
+        with anyio.fail_after(20):
+            assert (await anext(aiter(events))).params.uri == "board://today"
+
+
 async def test_a_task_is_answered_and_heard_of_through_other_workers(shared):
     first, second, third = (Client(each.url, on_elicit=repeat_question) for each in shared.servers)
     async with first, second, third:

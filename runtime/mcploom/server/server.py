@@ -23,11 +23,11 @@ from mcploom.server import handlers, stdio
 from mcploom.server.connection import Connection
 from mcploom.server.core import Core, Middleware
 from mcploom.server.features import mounting
-from mcploom.server.features.catalog import Catalog
+from mcploom.server.features.catalog import Catalog, NamedCatalog
 from mcploom.server.features.entry import Entry, FunctionEntry, Options, check_options
-from mcploom.server.features.prompts import Prompt, Prompts
+from mcploom.server.features.prompts import Prompt
 from mcploom.server.features.resources import Resource, ResourceOptions, Resources, cache_hints
-from mcploom.server.features.tools import Tool, ToolOptions, Tools
+from mcploom.server.features.tools import Tool, ToolOptions
 from mcploom.server.functions.function import Function, suggestion
 from mcploom.server.process import run_to_the_end
 from mcploom.server.ratelimit import RateLimit
@@ -114,11 +114,12 @@ class Server(Generic[Lifespan]):
             task_file=Path(task_file).absolute() if task_file else None,
             lifespan=lifespan and partial(lifespan, self),
         )
-        self._tools, self._prompts = Tools(core, page_size), Prompts(core, page_size)
+        self._tools = NamedCatalog(core, "tool", "tools/call", page_size)
+        self._prompts = NamedCatalog(core, "prompt", "prompts/get", page_size)
         self._resources = Resources(core, page_size)
         self._services: dict[object, Service] = {}
-        self._tools.catalog.observers.append(self._offer_tasks)
-        for catalog in (self._prompts.catalog, self._resources.templates):
+        self._tools.observers.append(self._offer_tasks)
+        for catalog in (self._prompts, self._resources.templates):
             catalog.observers.append(self._offer_completion)
         openers = {
             "tools": self._tools.open,
@@ -143,14 +144,14 @@ class Server(Generic[Lifespan]):
     ) -> None:
         check_options(options, ToolOptions)
         tool = (TaskTool if options.get("task") else Tool)(self._core, function, name, options)
-        self._tools.catalog.add(tool.definition["name"], tool, options.get("replace", False))
+        self._tools.add(tool.definition["name"], tool, options.get("replace", False))
 
     def _offer_tasks(self, name: str, tool: Entry | None) -> None:
         if getattr(tool, "task", False):
             offer_tasks(self._core)
 
     def remove_tool(self, name: str) -> None:
-        self._tools.catalog.remove(name)
+        self._tools.remove(name)
 
     @overload
     def prompt(self, name: F, /) -> F: ...
@@ -165,10 +166,10 @@ class Server(Generic[Lifespan]):
     ) -> None:
         check_options(options, Options)
         prompt = Prompt(self._core, function, name, options)
-        self._prompts.catalog.add(prompt.definition["name"], prompt, options.get("replace", False))
+        self._prompts.add(prompt.definition["name"], prompt, options.get("replace", False))
 
     def remove_prompt(self, name: str) -> None:
-        self._prompts.catalog.remove(name)
+        self._prompts.remove(name)
 
     def resource(self, uri: str, **options: Unpack[ResourceOptions]) -> Callable[[F], F]:
         """Serves a function under a URI or an RFC 6570 template, and returns it unchanged."""
@@ -205,7 +206,7 @@ class Server(Generic[Lifespan]):
 
         The function takes the text typed so far and then, by name, any other arguments that it needs.
         """
-        entry = self._prompts.catalog.entries.get(target) or self._resources.templates.entries.get(target)
+        entry = self._prompts.entries.get(target) or self._resources.templates.entries.get(target)
         if not isinstance(entry, FunctionEntry):
             raise DefinitionError(f"There is no prompt or resource template {target!r} to complete")
         known = entry.function.schema["properties"]
@@ -227,7 +228,7 @@ class Server(Generic[Lifespan]):
     async def _complete(self, request: Request) -> Wire:
         reference = request.params["ref"]
         if reference["type"] == "ref/prompt":
-            return await self._prompts.catalog.get(reference["name"]).complete(request)
+            return await self._prompts.get(reference["name"]).complete(request)
         return await self._resource_catalog(reference["uri"]).get(reference["uri"]).complete(request)
 
     def middleware(self, function: M) -> M:
@@ -256,7 +257,7 @@ class Server(Generic[Lifespan]):
         mounting.mount(self._core, other._core, pairs, prefix)
 
     def _catalogs(self) -> list[Catalog[Entry]]:
-        return [self._tools.catalog, self._prompts.catalog, self._resources.fixed, self._resources.templates]
+        return [self._tools, self._prompts, self._resources.fixed, self._resources.templates]
 
     async def _acquire(self) -> Service:
         """The service of the running event loop. Release it afterwards."""
@@ -291,7 +292,7 @@ class Server(Generic[Lifespan]):
         """An ASGI app for Streamable HTTP. It can be mounted in another, with no lifespan wiring."""
         from mcploom.server.http.app import App
 
-        return App(self._acquire, self._tools.catalog, self.auth, self.http_routes, options)
+        return App(self._acquire, self._tools, self.auth, self.http_routes, options)
 
     def run(
         self,

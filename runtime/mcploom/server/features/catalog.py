@@ -82,10 +82,6 @@ class Catalog(Generic[E]):
             raise InvalidParamsError(f"Unknown {self.noun}: {key[:200]!r}.{suggestion(key, self.entries)}")
         return entry
 
-    def may_ask(self, request: Request) -> bool:
-        entry = self.entries.get(request.params["name"])
-        return entry is not None and entry.may_ask
-
     async def list(self, request: Request) -> Wire:
         cursor = request.params.get("cursor") or None
         with self._lock:
@@ -109,6 +105,26 @@ class Catalog(Generic[E]):
         if start + len(shown) < len(keys):
             page["nextCursor"] = str(self._serials[shown[-1]])
         return page
+
+
+class NamedCatalog(Catalog["Entry"]):
+    """Tools or prompts: entries that the method `use` finds by name, and gives arguments."""
+
+    def __init__(self, core: "Core", noun: str, use: str, page_size: int) -> None:
+        super().__init__(core, noun, f"{noun}s/list", page_size, self.open)
+        self._use = use
+
+    def open(self) -> None:
+        self._core.route(self.method, self.list, is_feature=True)
+        self._core.route(self._use, self._serve, may_ask=self._may_ask, is_feature=True)
+
+    def _may_ask(self, request: Request) -> bool:
+        entry = self.entries.get(request.params["name"])
+        return entry is not None and entry.may_ask
+
+    def _serve(self, request: Request) -> Any:
+        params = request.params
+        return self.get(params["name"]).serve(request, params.get("arguments") or {})
 
 
 def define(core: "Core", kind: str, derived: Wire, options: Any, fields: Sequence[str] = ()) -> Wire:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from mcploom.errors import DefinitionError, InvalidValueError
 from mcploom.jsonrpc import Wire
-from mcploom.server.features.catalog import Catalog, define
+from mcploom.server.features.catalog import define
 from mcploom.server.features.content import block_of
-from mcploom.server.features.entry import Entry, FunctionEntry, Options
+from mcploom.server.features.entry import FunctionEntry, Options
 from mcploom.server.request import Request
 
 if TYPE_CHECKING:
@@ -68,17 +68,3 @@ def _schema_of(arguments: list[Wire]) -> Wire:
         "required": [each["name"] for each in arguments if each.get("required")],
         "additionalProperties": False,
     }
-
-
-class Prompts:
-    def __init__(self, core: "Core", page_size: int) -> None:
-        self._core = core
-        self.catalog: Catalog[Entry] = Catalog(core, "prompt", "prompts/list", page_size, self.open)
-
-    def open(self) -> None:
-        self._core.route("prompts/list", self.catalog.list, is_feature=True)
-        self._core.route("prompts/get", self._get, may_ask=self.catalog.may_ask, is_feature=True)
-
-    def _get(self, request: Request) -> Any:
-        params = request.params
-        return self.catalog.get(params["name"]).serve(request, params.get("arguments") or {})

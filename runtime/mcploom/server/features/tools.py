@@ -14,9 +14,9 @@ from mcploom import headers, types
 from mcploom.errors import DefinitionError, InvalidValueError, SchemaError, ToolError
 from mcploom.jsonrpc import Wire
 from mcploom.schemas import Validator
-from mcploom.server.features.catalog import Catalog, define
+from mcploom.server.features.catalog import define
 from mcploom.server.features.content import as_data, as_text, blocks_of, mentions_content, text_block
-from mcploom.server.features.entry import Entry, FunctionEntry, Options
+from mcploom.server.features.entry import FunctionEntry, Options
 from mcploom.server.functions.shape import Shape, shape_of
 from mcploom.server.functions.signature import union_members
 from mcploom.server.request import Request
@@ -159,17 +159,3 @@ def _refuse_misspelt_hints(core: Core, annotations: Any) -> None:
     for key in annotations if isinstance(annotations, Mapping) else ():
         if key in fields and fields[key].alias not in (None, key):
             raise DefinitionError(f"In a dict of annotations, {key} is spelt {fields[key].alias}")
-
-
-class Tools:
-    def __init__(self, core: Core, page_size: int) -> None:
-        self._core = core
-        self.catalog: Catalog[Entry] = Catalog(core, "tool", "tools/list", page_size, self.open)
-
-    def open(self) -> None:
-        self._core.route("tools/list", self.catalog.list, is_feature=True)
-        self._core.route("tools/call", self._call, may_ask=self.catalog.may_ask, is_feature=True)
-
-    def _call(self, request: Request) -> Any:
-        params = request.params
-        return self.catalog.get(params["name"]).serve(request, params.get("arguments") or {})
