@@ -198,7 +198,7 @@ async def test_rounds_are_bounded_and_each_echoes_only_the_latest_state():
         [asked | {"requestState": "one"}, asked, {"resultType": "input_required", "requestState": ""}, asked]
     )
     fake.on["tools/call"] = lambda _: next(replies)
-    async with Client(fake, on_elicit=lambda _: ADA, max_rounds=3) as client:
+    async with Client(fake, on_elicit=lambda _: ADA, limits=Limits(max_input_rounds=3)) as client:
         with pytest.raises(LimitError, match="more than 3"):
             await client.call_tool("ask")
     sent = [(each.get("requestState"), "inputResponses" in each) for each in fake.params("tools/call")]

@@ -141,7 +141,12 @@ async def test_damaged_messages_end_in_a_result_or_a_typed_error(fake, caplog):
     for _ in range(200 * ROUNDS):
         try:
             async with (
-                Client(fake, on_elicit=lambda _: {"action": "accept"}, on_log=id, max_rounds=2) as client,
+                Client(
+                    fake,
+                    on_elicit=lambda _: {"action": "accept"},
+                    on_log=id,
+                    limits=Limits(max_input_rounds=2),
+                ) as client,
                 client.listen(resource_subscriptions=["a://b"]),
             ):
                 assert client.server_capabilities is not None

@@ -124,3 +124,20 @@ def test_another_client_picks_a_task_up_by_id_and_outlasts_an_outage():
             assert client.task(id).result().content[0].text == "done"
             client.task(id).cancel()
     assert {each["mcp-name"] for each in site.headers("tasks/get") + site.headers("tasks/cancel")} == {"t1"}
+
+
+async def test_task_that_shows_no_change_outlasts_the_default_deadline():
+    fake = with_task(Fake(), *[WORKING | {"pollIntervalMs": 100}] * 15, DONE)
+    async with Client(fake, timeout=1) as client:
+        assert (await client.call_tool("t")).content[0].text == "done"
+
+
+@pytest.mark.parametrize("bound", ["timeout", "max_duration"])
+async def test_deadline_of_the_call_bounds_a_task_whose_clock_ticks(bound):
+    fake = with_task(Fake(), WORKING)
+    fake.on["tasks/get"] = lambda _: (
+        TASK | WORKING | {"lastUpdatedAt": f"2026-01-01T00:00:00.{len(fake.seen)}Z"}
+    )
+    async with Client(fake) as client:
+        with anyio.fail_after(10), pytest.raises(CallTimeoutError, match=bound):
+            await client.call_tool("t", **{bound: 0.3})

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from importlib import metadata
 from types import ModuleType
@@ -77,7 +76,6 @@ class BaseClient:
         info: types.Implementation | Mapping[str, Any] | None = None,
         capabilities: types.ClientCapabilities | Mapping[str, Any] | None = None,
         cache: bool = True,
-        max_rounds: int | None = None,
         proxy: str | None = None,
         verify: "ssl.SSLContext | str | os.PathLike[str] | bool" = True,
         transport: "httpx.AsyncBaseTransport | None" = None,
@@ -90,8 +88,9 @@ class BaseClient:
         if revision is not None and pinned is None:
             raise DefinitionError(f"revision= takes one of {', '.join(tables.names)}, not {revision!r}")
         limits = limits or Limits()
-        if max_rounds is not None:
-            limits = replace(limits, max_input_rounds=max_rounds)
+        for name, seconds in (("timeout", timeout), ("max_duration", max_duration)):
+            if not (seconds is None or (isinstance(seconds, int | float) and seconds > 0)):
+                raise DefinitionError(f"{name}= takes a number of seconds above 0, or None, not {seconds!r}")
         callbacks = Callbacks(on_elicit, on_sample, roots, on_log, limits)
         settings = Settings(
             protocol=tables,

@@ -33,6 +33,8 @@ class Call:
         self.name = name
         self.on_progress = on_progress
         self.use_cache = True
+        self.has_own_timeout = False
+        """Whether the caller gave this one call a `timeout=`."""
         self.undelivered = False
         """Set when the last request failed without the server having acted on it."""
         self.timeout = math.inf if timeout is None else timeout

@@ -63,7 +63,7 @@ class Caller:
             options.get("max_duration", settings.max_duration),
             options.get("on_progress"),
         )
-        call.use_cache = use_cache
+        call.use_cache, call.has_own_timeout = use_cache, "timeout" in options
         with call:
             self._calls.add(call)
             try:
@@ -169,7 +169,6 @@ class Caller:
                 while self._calls:
                     await anyio.sleep(0.001)
             await self.link.aclose()
-            await self.route.aclose()
             await self.settings.callbacks.aclose()
 
 

@@ -14,8 +14,15 @@ from mcploom.client.call import Call
 from mcploom.client.settings import Settings
 from mcploom.client.transports.base import Transport
 from mcploom.concurrency import Background, Signal
-from mcploom.errors import InvalidResponseError, LimitError, MCPError, ProtocolError, TransportError
-from mcploom.jsonrpc import Wire
+from mcploom.errors import (
+    InvalidResponseError,
+    LimitError,
+    MCPError,
+    ParseError,
+    ProtocolError,
+    TransportError,
+)
+from mcploom.jsonrpc import RequestId, Wire
 
 if TYPE_CHECKING:
     from mcploom.client.session import Session
@@ -99,6 +106,7 @@ class Connection:
         self._protocol = settings.protocol
         self._ids = itertools.count(1)
         self._skipped = 0
+        self._just_notified = False
         self._loss: MCPError | None = None
         self._closer: Background | None = None
 
@@ -120,6 +128,7 @@ class Connection:
         """Sends a notification or a response."""
         if self._loss is not None:
             raise self._loss
+        self._just_notified = True
         await self.transport.send(data, headers, None)
 
     def receive(self, data: bytes, origin: Exchange | None = None) -> None:
@@ -148,10 +157,10 @@ class Connection:
 
     def _settle(self, message: Wire, origin: Exchange | None) -> None:
         id = jsonrpc.id_of(message)
-        # An error with no id is about a request that the server could not read.
-        exchange = self.pending.get(id) if id is not None else origin or self._only_call()
         result, error = message.get("result"), message.get("error")
-        if exchange is None or (id is None and error is None):
+        exchange = self.pending.get(id) or self._sloppy_addressee(id, error, origin)
+        self._just_notified = False
+        if exchange is None:
             self.late_answers += 1
             logger.log(logging.DEBUG if id else logging.WARNING, "Nobody waits for %.200r", message)
         elif error is None and type(result) is dict:
@@ -165,9 +174,17 @@ class Connection:
         """The open requests, without the subscriptions."""
         return [each for each in self.pending.values() if not each.done and each.on_notification is None]
 
-    def _only_call(self) -> Exchange | None:
-        calls = self.calls()
-        return calls[0] if len(calls) == 1 else None
+    def _sloppy_addressee(self, id: RequestId | None, error: Any, origin: Exchange | None) -> Exchange | None:
+        """The request for an id that came back as text, or for an error that has none."""
+        if id is not None:
+            is_number = isinstance(id, str) and id.isdecimal() and len(id) < 19
+            return self.pending.get(int(id)) if is_number else None
+        if error is None:
+            return None
+        # Either the server could not read a request, or it is one of those that refuse notifications.
+        is_unreadable = is_error(error) and error["code"] == ParseError.CODE
+        calls = self.calls() if is_unreadable or not self._just_notified else []
+        return origin or (calls[0] if len(calls) == 1 else None)
 
     def _unreadable(self, data: bytes, error: ProtocolError) -> None:
         if exchange := self._addressee(data):

@@ -20,6 +20,7 @@ from mcploom.client.settings import Settings
 from mcploom.client.wire import parse_result
 from mcploom.concurrency import Background
 from mcploom.errors import (
+    CallTimeoutError,
     HTTPStatusError,
     InternalError,
     MCPError,
@@ -75,6 +76,22 @@ class HandshakeSession(Session):
         if settings.log_level is not None and "logging" in self.capabilities:
             with suppress(*settings.protocol.protocol_errors):
                 await self._ask(call, "logging/setLevel", {"level": settings.log_level})
+        if self.connection.transport.dies_unnoticed:
+            self.connection.tasks.spawn(self._ping_while_usable)
+
+    async def _ping_while_usable(self) -> None:
+        connection, interval = self.connection, 2 * self.settings.limits.keep_alive
+        while True:
+            with anyio.move_on_after(interval):
+                return await connection.ended.wait()
+            earlier = set(connection.pending)
+            try:
+                with Call("ping", interval) as call:
+                    await self._ask(call, "ping", {})
+            except MCPError as error:
+                # A server that is still busy with an earlier call may have no time for a ping.
+                if isinstance(error, CallTimeoutError) and earlier.isdisjoint(connection.pending):
+                    connection.retire()
 
     async def _ask(self, call: Call, name: str, params: Wire) -> Wire:
         return await self.request(call, self.revision.methods[name], params)
@@ -143,7 +160,7 @@ class HandshakeSession(Session):
             await self.connection.send(jsonrpc.encode(jsonrpc.response(id, answer), self.settings.limits))
         except self.settings.protocol.protocol_errors as error:
             self.send_soon(jsonrpc.error_response(id, error))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.send_soon(jsonrpc.error_response(id, InternalError("The client could not answer")))
             # As in the stateless revisions, the exception comes out of the call that it stops.
             if owner is not None and any(each.call is owner for each in self.connection.calls()):

@@ -62,11 +62,14 @@ class Link:
         self._must_probe = True
         self._connections: list[Connection] = []
         self._tasks = Background()
+        self._keeper = Background()
 
     async def get(self, call: Call | None) -> Session:
         """A usable session. Connecting has a task of its own, so a caller that gives up spoils nothing."""
         if self.session is not None and self.session.connection.usable:
             return self.session
+        if not self._keeper:
+            self._keeper.spawn(self._keep)
         if self._attempt is None:
             self._attempt = _Attempt()
             self._tasks.spawn(self._try, self._attempt, call.pause if call else nullcontext)
@@ -200,13 +203,26 @@ class Link:
         await session.initialize(call, pinned=self._pinned is not None)
         return session
 
+    async def _keep(self) -> None:
+        """An event loop cancels its tasks as it ends. Nothing opened in it would work in the next."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._close()
+
     async def aclose(self) -> None:
+        await self._close()
+        await self._keeper.aclose()
+
+    async def _close(self) -> None:
         await self._tasks.aclose()
         self.backoff.reset()
         for connection in self._connections:
             connection.retire()
         for connection in list(self._connections):
             await connection.aclose()
+        await self._route.aclose()
 
 
 def _may_be_older(error: MCPError) -> bool:

@@ -12,6 +12,7 @@ from mcploom.client.call import Call
 from mcploom.concurrency import Background, Signal
 from mcploom.errors import (
     CallTimeoutError,
+    DefinitionError,
     HTTPStatusError,
     MCPError,
     OverloadedError,
@@ -80,6 +81,8 @@ class Events:
         while not self._queue:
             if self._ended:
                 raise self._failure or StopAsyncIteration
+            if not self._task:
+                raise DefinitionError("The events of listen() come inside its `with` block")
             await self._changed.wait()
         return self._queue.popleft()
 

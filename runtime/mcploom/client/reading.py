@@ -98,9 +98,8 @@ class Reader:
         if isinstance(ttl := result.get("ttlMs"), int | float) and ttl < 0:
             result["ttlMs"] = 0
         parsed = parse_result(method, result)
-        if method.name == LIST_TOOLS and len(usable := self._caller.tools.learn(result["tools"])) < len(
-            result["tools"]
-        ):
-            result["tools"] = usable
-            parsed = parse_result(method, result)
+        if method.name == LIST_TOOLS:
+            result["tools"] = self._caller.tools.learn(result["tools"])
+            if len(result["tools"]) < len(parsed.tools):
+                parsed = parse_result(method, result)
         return parsed, result

@@ -6,6 +6,7 @@ import contextvars
 import sys
 import threading
 from collections.abc import Coroutine, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
@@ -68,7 +69,10 @@ class _LoopThread:
     def _start(self) -> threading.Thread:
         def serve() -> None:
             with asyncio.Runner(loop_factory=lambda: loop):
-                loop.run_forever()
+                while True:
+                    # Raised by a callback, these come out of its call, and the loop must go on.
+                    with suppress(SystemExit, KeyboardInterrupt):
+                        return loop.run_forever()
 
         loop = self._loop = new_event_loop()
         thread = threading.Thread(target=serve, name="mcploom-client", daemon=True)

@@ -89,7 +89,9 @@ class Task:
         while True:
             before, self._state = self._state, await self._ask(call, "tasks/get", {"taskId": self.id})
             state = self._state
-            if any(state.get(key) != before.get(key) for key in ("status", "statusMessage", "lastUpdatedAt")):
+            # A task is meant to run long, so any answer is a sign of life unless the caller asked for more.
+            has_changed = any(state.get(key) != before.get(key) for key in ("status", "statusMessage"))
+            if has_changed or not call.has_own_timeout:
                 call.restart()
             if state.get("status") not in _RUNNING:
                 return self._outcome(state)

@@ -54,17 +54,14 @@ class Tools:
         """Calls a tool, up to its result or to the task that will have it."""
         name = params["name"]
         facts = self.known.get(name) or await self._look_up(call, name)
+        arguments = params.get("arguments")
         try:
-            result = await self._caller.complete(
-                call, method, params, mirrored(facts.mirrors, params.get("arguments"))
-            )
+            result = await self._caller.complete(call, method, params, mirrored(facts.mirrors, arguments))
         except HeaderMismatchError:
             known, facts = facts, await self._look_up(call, name, afresh=True)
             if facts.mirrors == known.mirrors or call.rounds:
                 raise
-            result = await self._caller.complete(
-                call, method, params, mirrored(facts.mirrors, params.get("arguments"))
-            )
+            result = await self._caller.complete(call, method, params, mirrored(facts.mirrors, arguments))
         # A tool that works without being listed is not looked for again.
         self.known.setdefault(name, facts)
         return Task(self._caller, result, partial(self._check_output, name, facts))
@@ -98,14 +95,16 @@ class Tools:
         with_headers = session is not None and session.mirrors_headers
         for tool in tools:
             arguments, output = tool["inputSchema"], tool.get("outputSchema")
-            annotated = with_headers and ANNOTATION.encode() in jsonrpc.dump(arguments)
             try:
-                mirrors = find_mirrors(arguments) if annotated else {}
-            except SchemaError as error:
+                annotated = with_headers and ANNOTATION.encode() in jsonrpc.dump(arguments)
+                self.known[tool["name"]] = ToolFacts(
+                    find_mirrors(arguments) if annotated else {},
+                    None if output is None else jsonrpc.dump(output),
+                )
+            except (SchemaError, InvalidValueError) as error:
                 warn_dropped(LIST_TOOLS, tool, error)
-                continue
-            self.known[tool["name"]] = ToolFacts(mirrors, None if output is None else jsonrpc.dump(output))
-            usable.append(tool)
+            else:
+                usable.append(tool)
         return usable
 
     def _check(self, name: str, facts: ToolFacts, result: Wire) -> None:

@@ -17,6 +17,8 @@ class Transport(ABC):
     """Whether each request has headers and a stream of its own, whose closing cancels it."""
     stateful = False
     """Set by the handshake revisions: the server may name a session, and resume its streams."""
+    dies_unnoticed = False
+    """Whether every answer comes over one network stream, whose loss only a ping would show."""
     network: Mapping[str, str | int] = {"network.transport": "pipe"}
     """The attributes of a span."""
     session_id: str | None = None

@@ -9,7 +9,7 @@ import ssl
 import urllib.request
 from collections.abc import AsyncGenerator, Hashable, Mapping
 from contextlib import aclosing, nullcontext
-from typing import cast
+from typing import Any, cast
 
 import httpx
 import sniffio
@@ -59,18 +59,21 @@ class Endpoint(httpx.AsyncBaseTransport):
             raise DefinitionError(f"{label(given)!r} is not an http(s) URL. For a command, use Stdio(...)")
         self.url = given.copy_with(userinfo=b"")
         self.limits = limits
-        self._headers = {"user-agent": "mcploom", "accept-encoding": "identity"}
-        self._headers.update((name.lower(), value) for name, value in (headers or {}).items())
+        fields = {"user-agent": "mcploom", "accept-encoding": "identity", **(headers or {})}
         if isinstance(auth, str):
-            self._headers["authorization"], auth = f"Bearer {auth}", None
+            fields["authorization"], auth = f"Bearer {auth.strip()}", None
         elif auth is None and given.userinfo:
             auth = httpx.BasicAuth(given.username, given.password)
-        for name, value in self._headers.items():
-            if not (name + value).isprintable() or not name.isascii():
-                raise DefinitionError(f"The header {name!r} holds a line break or another illegal character")
+        if not isinstance(auth, httpx.Auth | None):
+            raise DefinitionError(f"auth= takes a token or an httpx.Auth, not a {type(auth).__name__}")
+        self._headers = {name.lower(): _header_value(name, value) for name, value in fields.items()}
         self._auth = auth
         self._proxy = proxy
-        self._verify = verify
+        try:
+            is_file = isinstance(verify, str | os.PathLike)
+            self._verify: Any = ssl.create_default_context(cafile=cast(str, verify)) if is_file else verify
+        except OSError as error:
+            raise DefinitionError(f"verify= cannot read certificates from {verify}: {error}") from None
         self._given_transport = transport
         self._pools: dict[Origin, httpx.AsyncBaseTransport] = {}
         self._cookies: httpx.Cookies | None = None
@@ -177,8 +180,6 @@ class Endpoint(httpx.AsyncBaseTransport):
         if url.scheme == "http" and (proxy is None or proxy.url.scheme != "https"):
             # No TLS on this route, so spare the time that loading certificates takes.
             verify = False
-        elif isinstance(verify, str | os.PathLike):
-            verify = ssl.create_default_context(cafile=verify)
         if sniffio.current_async_library() == "asyncio" and (proxy is None or proxy.url.scheme == "http"):
             from httpx_aiohttp import AiohttpTransport
 
@@ -229,6 +230,15 @@ class Endpoint(httpx.AsyncBaseTransport):
     async def aclose(self) -> None:
         while self._pools:
             await self._pools.popitem()[1].aclose()
+
+
+def _header_value(name: str, value: object) -> str:
+    """The libraries below would refuse a bad value too, but show it, and it may be a secret."""
+    if not isinstance(value, str):
+        raise DefinitionError(f"The header {name!r} takes text, not a {type(value).__name__}")
+    if not ((text := name + value.strip()).isprintable() and text.isascii()):
+        raise DefinitionError(f"The header {name!r} holds a line break or another illegal character")
+    return value.strip()
 
 
 def _redirect_target(response: httpx.Response) -> httpx.URL | None:

@@ -33,6 +33,7 @@ class EventParser:
         self._id = self.last_id
         self._after_cr = False
         self._at_start = True
+        self.comments = 0
 
     def feed(self, chunk: bytes) -> list[Event]:
         """The events with data that `chunk` completes. Raises `LimitError`."""
@@ -64,6 +65,8 @@ class EventParser:
         if name == b"data":
             self._data += value
             self._data += b"\n"
+        elif not name:
+            self.comments += 1
         elif name == b"event":
             self._kind = bytes(value)
         elif name == b"id" and b"\0" not in value:

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, nullcontext, suppress
+from typing import Any
 
 import anyio
 import httpx
 
 from mcploom import headers as names
 from mcploom.client.backoff import Backoff
-from mcploom.client.call import Pause
+from mcploom.client.call import Call, Pause
 from mcploom.client.connection import Connection, Exchange
 from mcploom.client.transports.base import Transport
 from mcploom.client.transports.endpoint import Endpoint, label, origin
@@ -23,6 +24,8 @@ _EVENTS = "text/event-stream"
 _POST = {"accept": f"application/json, {_EVENTS}", "content-type": "application/json"}
 _MAX_OPEN_REQUESTS = 512
 _DEFAULT_RETRY = 0.25
+# In units of `Limits.keep_alive`.
+_FIRST_PATIENCE, _MOST_PATIENCE = 4, 64
 
 
 def _is_stream(response: httpx.Response) -> bool:
@@ -48,16 +51,24 @@ class _HTTPTransport(Transport):
         async with aclosing(response):
             raise (await self._endpoint.refusal(response))[0]
 
-    async def _events(self, response: httpx.Response, parser: EventParser) -> AsyncGenerator[Event]:
+    async def _events(
+        self, response: httpx.Response, parser: EventParser, source: AsyncGenerator[bytes] | None = None
+    ) -> AsyncGenerator[Event]:
         """The stream's events. One that breaks just ends: either way, the reader did not get all."""
         parser.restart()
         try:
-            async with aclosing(response), aclosing(self._endpoint.chunks(response)) as chunks:
+            async with aclosing(response), aclosing(source or self._endpoint.chunks(response)) as chunks:
                 async for chunk in chunks:
                     for event in parser.feed(chunk):
                         yield event
         except TransportError as error:
             logger.debug("An event stream broke: %s", error)
+
+    async def _pass_on(self, events: AsyncGenerator[Event]) -> None:
+        async with aclosing(events):
+            async for event in events:
+                if event.kind == b"message":
+                    self.receiver.receive(event.data)
 
     async def _refuse(self, response: httpx.Response, reply: Exchange | None) -> None:
         error, body = await self._endpoint.refusal(response)
@@ -78,10 +89,11 @@ class StreamableTransport(_HTTPTransport):
         super().__init__(endpoint)
         self._watching: anyio.Event | None = None
         # A burst that queued in the pool would hold idle connections until the server dropped them.
-        self._turns = anyio.Semaphore(_MAX_OPEN_REQUESTS)
+        self._turns = anyio.Semaphore(_MAX_OPEN_REQUESTS, fast_acquire=True)
+        self._patience = _FIRST_PATIENCE
 
-    def _session_headers(self, parser: EventParser | None = None) -> dict[str, str]:
-        last_event = parser.last_id.decode(errors="replace") if parser else None
+    def _session_headers(self, parser: EventParser | None = None) -> dict[str, Any]:
+        last_event = parser.last_id if parser else None
         found = {names.SESSION: self.session_id, names.VERSION: self.version, "last-event-id": last_event}
         return {name: value for name, value in found.items() if value}
 
@@ -99,7 +111,9 @@ class StreamableTransport(_HTTPTransport):
             if not response.is_success:
                 return await self._refuse(response, reply)
             if self.stateful and self.version is None:
-                self.session_id = response.headers.get(names.SESSION)
+                if not (session_id := response.headers.get(names.SESSION, "")).isascii():
+                    raise InvalidResponseError(f"{label(response.url)} sent a session id that is not ASCII")
+                self.session_id = session_id or None
             if _is_stream(response):
                 if reply is not None:
                     await self._read_stream(response, reply)
@@ -119,7 +133,9 @@ class StreamableTransport(_HTTPTransport):
     async def _read_stream(self, response: httpx.Response, reply: Exchange) -> None:
         parser = EventParser(self._endpoint.limits)
         while True:
-            async with aclosing(self._events(response, parser)) as events:
+            # A call has its deadline, and a subscription none.
+            source = self._until_silent(response, parser) if reply.on_notification else None
+            async with aclosing(self._events(response, parser, source)) as events:
                 async for event in events:
                     if event.kind == b"message":
                         await reply.feed(event.data)
@@ -138,6 +154,19 @@ class StreamableTransport(_HTTPTransport):
                 # Never an HTTPStatusError, which would say that the request itself was turned away.
                 raise TransportError(f"{failure}, and could not be resumed: {error}") from error
 
+    async def _until_silent(self, response: httpx.Response, parser: EventParser) -> AsyncGenerator[bytes]:
+        """Ends a stream that is silent for too long: a router may have dropped it without a word."""
+        async with aclosing(self._endpoint.chunks(response)) as chunks:
+            while True:
+                with anyio.move_on_after(self._patience * self._endpoint.limits.keep_alive) as silence:
+                    chunk = await anext(chunks, None)
+                if silence.cancelled_caught or chunk is None:
+                    break
+                yield chunk
+        # With no keep-alive comments, silence proves little, so the next stream gets longer.
+        if silence.cancelled_caught and parser.comments < 2:
+            self._patience = min(2 * self._patience, _MOST_PATIENCE)
+
     async def watch(self, patience: float) -> None:
         if self._watching is None:
             self._watching = anyio.Event()
@@ -152,19 +181,17 @@ class StreamableTransport(_HTTPTransport):
         while True:
             await backoff.wait()
             try:
-                response = await self._get_stream(self._session_headers(parser))
+                with Call("GET", _MOST_PATIENCE * self._endpoint.limits.keep_alive):
+                    response = await self._get_stream(self._session_headers(parser))
                 if settled.is_set():
                     self.receiver.gap()
                 offered = True
                 settled.set()
-                async with aclosing(self._events(response, parser)) as events:
-                    async for event in events:
-                        if event.kind == b"message":
-                            self.receiver.receive(event.data)
+                await self._pass_on(self._events(response, parser, self._until_silent(response, parser)))
             except HTTPStatusError as error:
                 if error.status < 500 and error.status not in (408, 409, 429):
                     settled.set()
-                    if not offered or error.status not in (400, 404):
+                    if not offered:
                         return None
                     if not parser.last_id:
                         return self.receiver.lose(error)
@@ -184,6 +211,8 @@ class StreamableTransport(_HTTPTransport):
 
 class EventSourceTransport(_HTTPTransport):
     """HTTP+SSE: one GET stream carries all that the server says, starting with the URL to POST to."""
+
+    dies_unnoticed = True
 
     async def open(self, receiver: Connection, pause: Pause) -> None:
         self.receiver = receiver
@@ -209,10 +238,7 @@ class EventSourceTransport(_HTTPTransport):
 
     async def _read(self, events: AsyncGenerator[Event]) -> None:
         try:
-            async with aclosing(events):
-                async for event in events:
-                    if event.kind == b"message":
-                        self.receiver.receive(event.data)
+            await self._pass_on(events)
             raise TransportError(f"{label(self._endpoint.url)} ended its event stream")
         except MCPError as error:
             self.receiver.lose(error)
