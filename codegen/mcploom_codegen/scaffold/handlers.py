@@ -1,15 +1,17 @@
 """Reading and editing the handlers file, which is the user's."""
 
-import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeGuard
 
 import libcst as cst
 import libcst.matchers as m
 
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.scaffold.imports import with_imports
 from mcploom_codegen.scaffold.signatures import merge_signature
+from mcploom_codegen.syntax import names_in, statements_of, text_of, walk
 from mcploom_codegen.typed.interface import Names
 
 BASE = "HandlersBase"
@@ -45,13 +47,21 @@ class Base:
         names = {}
         for name, method in methods.items():
             for decorator in method.decorators:
-                if isinstance(call := decorator.decorator, cst.Call):
-                    given = (module.code_for_node(each.value) for each in call.args if not each.keyword)
-                    kind, key, *renamed = (ast.literal_eval(f"({each})") for each in given)
-                    keywords = [each.name.value for each in method.params.kwonly_params]
-                    wire_names = renamed[0] if renamed else {}
-                    names[kind, key] = Names(name, {wire_names.get(each, each): each for each in keywords})
+                match decorator.decorator:
+                    case cst.Call(func=cst.Name(value="serves"), args=[kind, key, *more]):
+                        wire_names = _wire_names(more)
+                        keywords = [each.name.value for each in method.params.kwonly_params]
+                        place = str(text_of(kind.value)), str(text_of(key.value))
+                        names[place] = Names(name, {wire_names.get(each, each): each for each in keywords})
         return cls(methods, names)
+
+
+def _wire_names(arguments: Sequence[cst.Arg]) -> dict[str | None, str | None]:
+    """The table that `@serves` has for keywords which are spelt otherwise on the wire."""
+    entries = (
+        entry for each in arguments if isinstance(each.value, cst.Dict) for entry in each.value.elements
+    )
+    return {text_of(each.key): text_of(each.value) for each in entries if isinstance(each, cst.DictElement)}
 
 
 class HandlersFile:
@@ -96,9 +106,12 @@ class HandlersFile:
             )
             block = block.with_changes(footer=[])
         changed = self._class.with_changes(body=block.with_changes(body=[*body, *additions]))
-        return self.module.with_changes(
+        edited = self.module.with_changes(
             body=[changed if each is self._class else each for each in self.module.body]
         )
+        methods = methods_of(changed)
+        used = {each for name in (*self.added, *self.updated) for each in names_in(methods[name])}
+        return with_imports(edited, stubs, used)
 
     def _updated(
         self, statement: cst.BaseStatement, old: Base, new: Mapping[str, cst.FunctionDef]
@@ -119,22 +132,24 @@ def _looks_like_handler(method: cst.FunctionDef) -> bool:
 
 def _attributes(cls: cst.ClassDef) -> set[str]:
     """What a class assigns to, in its body or on `self`."""
-    names: set[str] = set()
-
-    class Assignments(cst.CSTVisitor):
-        def visit_SimpleStatementLine(self, node: cst.SimpleStatementLine) -> bool:
-            for statement in node.body:
-                targets = statement.targets if isinstance(statement, cst.Assign) else [statement]
-                for each in targets:
-                    match getattr(each, "target", None):
-                        case cst.Attribute(value=cst.Name(value="self"), attr=cst.Name(value=name)):
-                            names.add(name)
-                        case cst.Name(value=name) if node in cls.body.body:
-                            names.add(name)
-            return False
-
-        def visit_Parameters(self, node: cst.Parameters) -> bool:
-            return False
-
-    cls.visit(Assignments())
+    names = {
+        target.value
+        for statement in statements_of(cls.body)
+        for target in _targets(statement)
+        if isinstance(target, cst.Name)
+    }
+    for method in methods_of(cls).values():
+        for node in walk(method.body):
+            names |= {target.attr.value for target in _targets(node) if _is_on_self(target)}
     return names
+
+
+def _targets(statement: cst.CSTNode) -> list[cst.CSTNode]:
+    """With all that is in them, which takes in the members of `a, b = ...`."""
+    if type(statement) is cst.Assign:
+        return [node for each in statement.targets for node in walk(each.target)]
+    return [statement.target] if type(statement) is cst.AnnAssign else []
+
+
+def _is_on_self(node: cst.CSTNode) -> TypeGuard[cst.Attribute]:
+    return m.matches(node, m.Attribute(m.Name("self")))

@@ -7,8 +7,6 @@ import libcst as cst
 import libcst.matchers as m
 from ruff import find_ruff_bin  # type: ignore[import-untyped]
 
-from mcploom_codegen.scaffold.signatures import names_in
-
 _IMPORT = m.SimpleStatementLine([m.Import() | m.ImportFrom(), m.ZeroOrMore()])
 _OURS = (
     b"from typing import ",
@@ -22,15 +20,14 @@ def _imports_of(module: cst.Module) -> list[cst.BaseStatement]:
     return [statement for statement in module.body if m.matches(statement, _IMPORT)]
 
 
-def with_imports(edited: cst.Module, stubs: cst.Module) -> cst.Module:
-    """Adds each import of `stubs` that `edited` uses and lacks, after the imports at its top."""
+def with_imports(edited: cst.Module, stubs: cst.Module, used: set[str]) -> cst.Module:
+    """Adds each import of `stubs` that is `used` and that `edited` lacks, after the imports at its top."""
     bound = {
         name
         for statement in _imports_of(edited)
         for alias in m.findall(statement, m.ImportAlias())
         if isinstance(alias, cst.ImportAlias) and (name := alias.evaluated_alias or alias.evaluated_name)
     }
-    used = names_in(edited)
     lines = []
     for statement in _imports_of(stubs):
         source = cst.ensure_type(cst.ensure_type(statement, cst.SimpleStatementLine).body[0], cst.ImportFrom)

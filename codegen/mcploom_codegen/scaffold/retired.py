@@ -1,60 +1,72 @@
 """A class that the contract dropped stays while code names it, so that the project still imports."""
 
-import ast
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+
+import libcst as cst
+import libcst.matchers as m
 
 from mcploom_codegen.pipeline.render import format_files
+from mcploom_codegen.syntax import last_name, names_in, statements_of, text_of, walk
 
 _HEADING = "# No longer in the contract. `mcploom sync` keeps these while the project's code names them."
+_IMPORT = m.SimpleStatementLine([m.Import() | m.ImportFrom()])
 
 
-def with_retired(old: str, new: str, sources: Iterable[bytes]) -> tuple[str, list[str]]:
+def with_retired(old: cst.Module, new: str, sources: Iterable[cst.Module]) -> tuple[str, list[str]]:
     """`new` models with those of the `old` that `sources` still need, and the ones that they name."""
-    if old == new:
+    fresh = cst.parse_module(new)
+    current = dict(_definitions(fresh))
+    retired = {name: statement for name, statement in _definitions(old) if name not in current}
+    if not retired:
         return new, []
-    before, after = ast.parse(old), ast.parse(new)
-    current = dict(_definitions(after))
-    retired = {name: statement for name, statement in _definitions(before) if name not in current}
     named = sorted({name for source in sources for name in _models_named(source)} & retired.keys())
     if not named:
         return new, []
     needed, pending = set(named), list(named)
     while pending:
-        more = _names_in(retired[pending.pop()]) & retired.keys() - needed
+        more = _names_needed(retired[pending.pop()]) & retired.keys() - needed
         needed |= more
         pending += more
-    imports = [ast.unparse(each) for each in before.body if isinstance(each, ast.ImportFrom)]
-    old_lines, new_lines, head = old.split("\n"), new.split("\n"), after.body[0].end_lineno
-    kept = [
-        "\n".join(old_lines[each.lineno - 1 : each.end_lineno])
-        for name, each in retired.items()
-        if name in needed
-    ]
-    text = "\n".join([*new_lines[:head], *imports, *new_lines[head:], _HEADING, "", *kept, ""])
-    return format_files({"models.py": text})["models.py"], named
+    first, *rest = (each.with_changes(leading_lines=[]) for name, each in retired.items() if name in needed)
+    heading = [cst.EmptyLine(comment=cst.Comment(_HEADING)), cst.EmptyLine()]
+    imports = [each for each in old.body if m.matches(each, _IMPORT)]
+    body = [fresh.body[0], *imports, *fresh.body[1:], first.with_changes(leading_lines=heading), *rest]
+    return format_files({"models.py": fresh.with_changes(body=body).code})["models.py"], named
 
 
-def _definitions(module: ast.Module) -> Iterator[tuple[str, ast.stmt]]:
+def _definitions(module: cst.Module) -> Iterator[tuple[str, cst.BaseStatement]]:
     for statement in module.body:
-        match statement.body[0] if isinstance(statement, ast.If) else statement:
-            case ast.ClassDef(name) | ast.AnnAssign(ast.Name(name)) | ast.Assign([ast.Name(name)]):
+        match _declaration(statement):
+            case (
+                cst.ClassDef(name=cst.Name(value=name))
+                | cst.AnnAssign(target=cst.Name(value=name))
+                | cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))])
+            ):
                 yield name, statement
 
 
-def _names_in(statement: ast.stmt) -> set[str]:
-    match statement:
-        case ast.If(body=[ast.AnnAssign(value=ast.Constant(str(hint))), *_]):  # A recursive alias is quoted.
-            statement = ast.parse(hint).body[0]
-    return {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)}
+def _declaration(statement: cst.BaseStatement) -> cst.CSTNode:
+    """A recursive alias is declared under `if TYPE_CHECKING`."""
+    if isinstance(statement, cst.If):
+        return next(statements_of(statement.body))
+    return statement.body[0] if isinstance(statement, cst.SimpleStatementLine) else statement
 
 
-def _models_named(source: bytes) -> Iterator[str]:
-    # A file that is not Python cannot be imported, with or without its models.
-    with suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(source)) if b"models" in source else ():
-            match node:
-                case ast.Attribute(ast.Name("models") | ast.Attribute(attr="models"), name):
-                    yield name
-                case ast.ImportFrom(str(module), aliases) if module.rpartition(".")[2] == "models":
-                    yield from (alias.name for alias in aliases)
+def _names_needed(statement: cst.BaseStatement) -> set[str]:
+    declaration = _declaration(statement)
+    quoted = text_of(declaration.value) if isinstance(declaration, cst.AnnAssign) else None
+    return names_in(statement) | (names_in(cst.parse_expression(quoted)) if quoted else set())
+
+
+def _models_named(source: cst.Module) -> Iterator[str]:
+    """What a file takes from a module called `models`, under whatever name it imports that."""
+    nodes = list(walk(source))
+    aliases = {"models"}
+    for node in nodes:
+        if type(node) is cst.ImportAlias and node.evaluated_name.rpartition(".")[2] == "models":
+            aliases.add(node.evaluated_alias or "models")
+    for node in nodes:
+        if type(node) is cst.Attribute and last_name(node.value) in aliases:
+            yield node.attr.value
+        elif type(node) is cst.ImportFrom and last_name(node.module) == "models":
+            yield from names_in(source if isinstance(node.names, cst.ImportStar) else node)

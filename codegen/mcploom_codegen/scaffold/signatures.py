@@ -4,12 +4,13 @@ What the contract did not change stays as the user has it. Where the user and th
 thing, the contract wins and the user's version becomes a comment.
 """
 
-import ast
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import libcst as cst
 import libcst.matchers as m
+
+from mcploom_codegen.syntax import meaning, names_in
 
 _PLAIN = cst.Module(body=[])
 
@@ -34,9 +35,9 @@ def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst
         name = parameter.name.value
         if name not in before and name not in after:
             return parameter
-        if _meaning(after.get(name)) in (_meaning(parameter), _meaning(before.get(name))):
+        if meaning(after.get(name)) in (meaning(parameter), meaning(before.get(name))):
             return parameter
-        if _meaning(parameter) != _meaning(before.get(name)) or _comments_in(_bare(parameter)):
+        if meaning(parameter) != meaning(before.get(name)) or _comments_in(_bare(parameter)):
             comments.extend(_as_comment(_bare(parameter)))
         if name in after:
             return _bare(after[name]).with_changes(
@@ -62,9 +63,9 @@ def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst
         if each.name.value not in after and each.default is None:
             merge.notes.append(f"needs {each.name.value}, which is not an argument in the contract")
 
-    function, old_returns = mine, _meaning(old.returns if old else None)
-    if _meaning(new.returns) not in (_meaning(mine.returns), old_returns):
-        if mine.returns and (_meaning(mine.returns) != old_returns or _comments_in(mine.returns.annotation)):
+    function, old_returns = mine, meaning(old.returns if old else None)
+    if meaning(new.returns) not in (meaning(mine.returns), old_returns):
+        if mine.returns and (meaning(mine.returns) != old_returns or _comments_in(mine.returns.annotation)):
             comments.extend(_as_comment(mine.returns.annotation, "-> "))
         function = function.with_changes(returns=new.returns)
     if (positional, keywords) != (list(own.params), list(own.kwonly_params)):
@@ -94,8 +95,8 @@ def _with_parameters(
     parts: list[cst.CSTNode] = [*own.posonly_params, *slash, *positional, *stars, *keywords, *last]
     opening = _comments_in(function.whitespace_before_params)
     generated = [*new.params.params, *new.params.kwonly_params]
-    is_as_generated = {_meaning(each) for each in parts if isinstance(each, cst.Param)} == set(
-        map(_meaning, generated)
+    is_as_generated = {meaning(each) for each in parts if isinstance(each, cst.Param)} == set(
+        map(meaning, generated)
     )
     if is_as_generated and not (opening or slash or any(map(_comments_in, parts))):
         layout = new
@@ -108,23 +109,8 @@ def _with_parameters(
     )
 
 
-def _signature(function: cst.FunctionDef) -> list[str]:
-    return [
-        _PLAIN.code_for_node(each)
-        for each in (function.params, function.returns and function.returns.annotation)
-        if each
-    ]
-
-
-def names_in(node: cst.CSTNode) -> set[str]:
-    names: set[str] = set()
-
-    class Names(cst.CSTVisitor):
-        def visit_Name(self, node: cst.Name) -> None:
-            names.add(node.value)
-
-    node.visit(Names())
-    return names
+def _signature(function: cst.FunctionDef) -> tuple[Hashable, Hashable]:
+    return meaning(function.params), meaning(function.returns)
 
 
 def _keywords(function: cst.FunctionDef | None) -> dict[str, cst.Param]:
@@ -134,15 +120,6 @@ def _keywords(function: cst.FunctionDef | None) -> dict[str, cst.Param]:
 def _defaults_come_last(parameters: list[cst.Param]) -> bool:
     has_default = [each.default is not None for each in parameters]
     return has_default == sorted(has_default)
-
-
-@lru_cache(maxsize=256)
-def _meaning(node: cst.Param | cst.Annotation | None) -> str | None:
-    """Equal for code that differs only in layout, quotes or comments."""
-    if node is None:
-        return None
-    code = _PLAIN.code_for_node(node.annotation) if isinstance(node, cst.Annotation) else _bare_code(node)
-    return ast.dump(ast.parse(f"({code}\n)" if isinstance(node, cst.Annotation) else f"def f({code}\n): ..."))
 
 
 def _bare(parameter: cst.Param) -> cst.Param:

@@ -1,8 +1,9 @@
 """Bringing a contract-first project up to its contract."""
 
-import ast
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import libcst as cst
@@ -12,8 +13,8 @@ from mcploom_codegen.contracts import Contract
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import output
 from mcploom_codegen.scaffold.generated import generate, servable
-from mcploom_codegen.scaffold.handlers import Base, HandlersFile
-from mcploom_codegen.scaffold.imports import tidied, with_imports
+from mcploom_codegen.scaffold.handlers import Base, HandlersFile, parse
+from mcploom_codegen.scaffold.imports import tidied
 from mcploom_codegen.scaffold.retired import with_retired
 from mcploom_codegen.typed.interface import Operation, label
 
@@ -77,16 +78,15 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
     output.check_replaceable(folder)
     original = _read(path)
     handlers = HandlersFile(path, original)
-    old = Base.read(cst.parse_module(_generated(folder / "base.py")))
+    old = Base.read(_generated(folder / "base.py"))
     contract, warnings = servable(contract)
     generated = generate(contract, kept=old.names, reserved=handlers.own_names)
     plan = Plan(folder, generated.files, warnings=warnings + generated.interface.warnings)
 
-    stubs = cst.parse_module(generated.stubs)
-    edited = handlers.update(old, stubs)
+    edited = handlers.update(old, cst.parse_module(generated.stubs))
     if edited is not handlers.module:
         # What the file's encoding lacks can only be in a new string, where an escape means the same.
-        content = with_imports(edited, stubs).code.encode(edited.encoding, "backslashreplace")
+        content = edited.code.encode(edited.encoding, "backslashreplace")
         plan.edits[path] = tidied(original, content, path)
     current: dict[tuple[str, str], Operation] = {
         (each.kind, each.key): each for each in generated.interface.operations
@@ -103,7 +103,7 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
             kept = f": {names.method} is no longer served, and stays until you delete it"
             plan.report.append(f"removed the {label(*place)}{kept if names.method in unused else ''}")
     plan.report += handlers.notes
-    sources = {**_own_sources(layout.package, folder), **plan.edits}.values()
+    sources = chain([edited], _other_sources(layout.package, path, folder))
     models, named = with_retired(_generated(folder / "models.py"), generated.files["models.py"], sources)
     plan.generated["models.py"] = models
     plan.report += [
@@ -112,20 +112,22 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
     return plan
 
 
-def _own_sources(package: Path, generated: Path) -> dict[Path, bytes]:
-    return {path: _read(path) for path in package.rglob("*.py") if generated not in path.parents}
+def _other_sources(package: Path, handlers: Path, generated: Path) -> Iterator[cst.Module]:
+    """The user's other files that may name a model."""
+    for path in sorted(package.rglob("*.py")):
+        if path != handlers and generated not in path.parents and b"models" in (source := _read(path)):
+            yield parse(source, path)
 
 
-def _generated(path: Path) -> str:
-    """The text of a generated module, which is empty if the user has deleted it."""
+def _generated(path: Path) -> cst.Module:
+    """A generated module, which is empty if the user has deleted it."""
     text = _read(path).decode("utf-8-sig", "replace").replace("\r\n", "\n") if path.exists() else ""
     try:
-        ast.parse(text)
-    except (SyntaxError, ValueError):
+        return cst.parse_module(text)
+    except cst.ParserSyntaxError:
         raise InputError(
             f"{path} is not valid Python: restore it, or delete the folder {path.parent}"
         ) from None
-    return text
 
 
 def _read(path: Path) -> bytes:

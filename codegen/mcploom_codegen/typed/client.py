@@ -1,11 +1,14 @@
 """The module that `mcploom client` writes, and whether a saved one still matches its server."""
 
-import ast
 import hashlib
+from collections.abc import Hashable
 from dataclasses import replace
+
+import libcst as cst
 
 from mcploom_codegen.contracts import Contract
 from mcploom_codegen.pipeline.render import format_files, render
+from mcploom_codegen.syntax import meaning, statements_of
 from mcploom_codegen.typed.interface import Interface
 from mcploom_codegen.typed.source import Source
 
@@ -30,13 +33,15 @@ def generate_client(contract: Contract, name: str) -> tuple[str, Interface]:
     return format_files({"client.py": text})["client.py"], interface
 
 
-def drift(saved: str | bytes, fresh: str) -> list[str]:
+def drift(saved: bytes, fresh: str) -> list[str]:
     """What differs between two client modules. Layout does not count: projects run their own formatters."""
+    if saved == fresh.encode():
+        return []
     try:
-        old = _parts(ast.parse(saved))
-    except (SyntaxError, ValueError):
+        old = _parts(cst.parse_module(saved))
+    except (cst.ParserSyntaxError, SyntaxError, ValueError):
         return ["the file is not valid Python"]
-    new = _parts(ast.parse(fresh))
+    new = _parts(cst.parse_module(fresh))
     found = [
         f"{name} {'is new' if name not in old else 'is gone' if name not in new else 'has changed'}"
         for name in {**new, **old}
@@ -48,18 +53,16 @@ def drift(saved: str | bytes, fresh: str) -> list[str]:
     return [line for line in found if line.removeprefix("Sync") == line or line[4:] not in found]
 
 
-def _parts(module: ast.Module) -> dict[str, str]:
+def _parts(module: cst.Module) -> dict[str, list[Hashable]]:
     """Each method and each type. The module's docstring, which names the contract, is under no name."""
-    for node in ast.walk(module):
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = " ".join(str(node.value.value).split())
-    parts = {"": ""}
-    for node in module.body:
-        if isinstance(node, ast.ClassDef):
-            methods = [each for each in node.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)]
-            node.body = [each for each in node.body if each not in methods]
-            parts[node.name] = ast.dump(node)
-            parts |= {f"{node.name}.{method.name}": ast.dump(method) for method in methods}
-        elif not isinstance(node, ast.Import | ast.ImportFrom):
-            parts[""] += ast.dump(node)
+    parts: dict[str, list[Hashable]] = {"": []}
+    for statement in statements_of(module):
+        if isinstance(statement, cst.ClassDef):
+            name = statement.name.value
+            parts[name] = [*map(meaning, statement.bases)]
+            for member in statements_of(statement.body):
+                place = f"{name}.{member.name.value}" if isinstance(member, cst.FunctionDef) else name
+                parts.setdefault(place, []).append(meaning(member))
+        elif not isinstance(statement, cst.Import | cst.ImportFrom):
+            parts[""].append(meaning(statement))
     return parts

@@ -1,29 +1,17 @@
 """Works out what the expressions of one file stand for. Nothing is run."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
-from functools import cache
 
 import libcst as cst
 
 from mcploom_codegen.diff.scan.definitions import Instance, Scope
 from mcploom_codegen.diff.scan.values import Arguments, Keys, Site, Text, Values, gather, many, texts
+from mcploom_codegen.syntax import last_name, parts_of
 
 # Annotations whose first argument is the type of the value.
 _WRAPPERS = {"Annotated", "Optional", "Awaitable", "ClassVar", "Final", "AbstractAsyncContextManager"}
 # Functions that give back their first argument, or its members in another order.
 _PASSING = {"list", "tuple", "sorted", "reversed", "iter", "enter_context", "enter_async_context", "wait_for"}
-_LAYOUT = ("whitespace", "lines", "header", "footer", "lpar", "rpar", "comma", "semicolon", "operator")
-
-
-def last_name(node: cst.CSTNode) -> str:
-    return (
-        node.value
-        if isinstance(node, cst.Name)
-        else node.attr.value
-        if isinstance(node, cst.Attribute)
-        else ""
-    )
 
 
 class Expressions:
@@ -200,18 +188,6 @@ class Expressions:
             return many([self.read(each) for each in results][-1])
 
         return self.inside(Scope(self.scope), work)
-
-
-def parts_of(node: cst.CSTNode) -> list[cst.CSTNode]:
-    """Like `node.children` without the layout, and several times faster."""
-    values = (getattr(node, name) for name in _part_names(type(node)))
-    parts = (each for value in values for each in (value if isinstance(value, list | tuple) else (value,)))
-    return [part for part in parts if isinstance(part, cst.CSTNode)]
-
-
-@cache
-def _part_names(kind: type) -> list[str]:
-    return [each.name for each in fields(kind) if not any(word in each.name for word in _LAYOUT)]
 
 
 def parameters_of(parameters: cst.Parameters) -> list[cst.Param]:

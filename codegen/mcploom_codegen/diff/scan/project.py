@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import libcst as cst
@@ -92,7 +92,7 @@ class Project:
 
         operation = self._operation if is_generated else None
         reader = self._readers[file] = Statements(
-            site, partial(self._import, file), self._agenda, partial(self._guarded, file), operation
+            site, cache(partial(self._import, file)), self._agenda, partial(self._guarded, file), operation
         )
         reader.read(self._trees[file])
 
@@ -156,7 +156,8 @@ def _relevant(files: set[Path]) -> set[Path]:
             unknown[file] = file.read_bytes()
         except OSError:
             unknown[file] = LIBRARIES[0].encode()  # Whoever reads it says what is wrong.
-    words, relevant = {LIBRARIES[0]}, set()
+    words = {LIBRARIES[0]}
+    relevant: set[Path] = set()
     while words:
         wanted = [os.fsencode(word) for word in words]
         found = {file for file, text in unknown.items() if any(word in text for word in wanted)}

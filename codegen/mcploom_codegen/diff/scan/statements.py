@@ -18,8 +18,9 @@ from mcploom_codegen.diff.scan.definitions import (
     Scope,
     Task,
 )
-from mcploom_codegen.diff.scan.expressions import Expressions, last_name, parameters_of, parts_of
+from mcploom_codegen.diff.scan.expressions import Expressions, parameters_of
 from mcploom_codegen.diff.scan.values import Site, Values, gather, many, nowhere
+from mcploom_codegen.syntax import last_name, parts_of
 
 _BRANCHING = (cst.If, cst.Else, cst.While, cst.Try, cst.TryStar, cst.ExceptHandler, cst.MatchCase)
 
