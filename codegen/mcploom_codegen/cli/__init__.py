@@ -1,5 +1,6 @@
 """The `mcploom` command. A subcommand is `command` in the module of its name, imported when used."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -53,5 +54,9 @@ class LazyGroup(click.Group):
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="mcploom")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Generate, compare, scaffold and run Model Context Protocol code."""
+    if ctx.invoked_subcommand != "run":
+        # Syntax trees are many small objects that live to the end. Looking for cycles in them is wasted time.
+        gc.set_threshold(200_000)

@@ -65,7 +65,7 @@ class Document:
         self._records = records
         self._shapes: dict[frozenset[int], Shape] = {}
         self._read: dict[int, tuple[Any, list[Variant]]] = {}  # holding the schema keeps its id taken
-        self._names = {
+        self._names: dict[int, str] = {
             id(schema): name
             for key in ("definitions", "$defs")
             if isinstance(root, dict) and isinstance(root.get(key), dict)

@@ -251,11 +251,12 @@ class Variant:
     def _excludes(self, other: Variant, depth: int) -> bool:
         if self.clashes(other) or _apart(self.low, other.high) or _apart(other.low, self.high):
             return True
+        if depth and self.record and not self.inclusive:
+            undeclared = (name for name in other.required - self.required if name not in self.properties)
+            if any(self.member(name).is_any for name in undeclared):
+                return True
         for name in self.required | other.required if depth else ():
             ours, theirs = self.member(name), other.member(name)
-            undeclared = name not in self.properties and name not in self.required
-            if undeclared and self.record and not self.inclusive and ours.is_any:
-                return True
             if all(theirs.admits(value) is False for value in ours.values) and all(
                 variant.excludes(theirs, depth - 1) for variant in ours.variants
             ):

@@ -201,7 +201,11 @@ class Comparison:
         for cases in ([variant], *_splits(variant)):
             links = []
             for case in cases:
-                pairs = (_ordered(effect, case, other) for other in others if not case.clashes(other))
+                # One that needs another field cannot take all, and a large union is mostly such.
+                fitting = (
+                    each for each in others if each.required <= case.required and not case.clashes(each)
+                )
+                pairs = (_ordered(effect, case, other) for other in fitting)
                 if not (pair := next((pair for pair in pairs if not self._has(effect, *pair)), None)):
                     break
                 links.append(Link(*pair, counts=effect))
