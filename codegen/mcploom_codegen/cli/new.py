@@ -1,3 +1,4 @@
+import os
 import shlex
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def command(
     write_project(folder, files)
     for warning in warnings:
         echo(f"warning: {warning}", err=True)
-    echo(f"Made {project.name} in {folder}, with the package {project.package}.")
+    renamed = "" if project.name == folder.name else f" {project.name}"
+    echo(f"Made the project{renamed} in {folder}{os.sep}. Its Python package is {project.package}.")
     if template in LAYERS:
         reach = ", which only this machine can reach" if origin.local_folder else ""
         echo(f"It depends on {origin.requirement}{reach}.")
