@@ -104,7 +104,8 @@ def test_a_client_is_asked_only_in_the_modes_that_it_and_its_revision_have(world
     forms = world.peer(*way, {"elicitation": {}})
     assert forms.refusal("tools/call", {"name": "sign_in"}).code == -32021
     if forms.revision < "2025-06":
-        assert forms.refusal("prompts/get", {"name": "personal"}).code == -32021
+        error = forms.refusal("prompts/get", {"name": "personal"})
+        assert (error.code, forms.revision in error.message) == (-32021, True)
     elif forms.revision >= OLD:
         pages = world.peer(*way, {"elicitation": {"url": {}}})
         assert pages.refusal("prompts/get", {"name": "personal"}).code == -32021

@@ -188,7 +188,7 @@ def test_settings_that_cannot_work_are_refused():
         server.run("sse")
     with (
         socket.create_server(("127.0.0.1", 0)) as taken,
-        pytest.raises(DefinitionError, match="Cannot listen"),
+        pytest.raises(DefinitionError, match=r"Cannot listen.* in use$"),
     ):
         server.run("http", port=taken.getsockname()[1])
 

@@ -163,11 +163,11 @@ class Request:
             self.scope.cancel()
 
 
-def missing_capability(path: Sequence[str]) -> ProtocolError:
+def missing_capability(path: Sequence[str], remark: str = "") -> ProtocolError:
     needed: Wire = {}
     for key in reversed(path):
         needed = {key: needed}
-    message = f"This needs the client capability {'.'.join(path)}"
+    message = f"This needs the client capability {'.'.join(path)}{remark}"
     return MissingRequiredClientCapabilityError(message, {"requiredCapabilities": needed})
 
 
@@ -182,7 +182,7 @@ def prepare_question(request: Request, question: Wire) -> Wire:
     elif "requestedSchema" in params and request.supports((*path, "url")):
         # An elicitation capability that names no mode stands for forms.
         path = (*path, "form")
-    request.require_capability(path)
     if name not in request.revision.methods:
-        raise missing_capability(path)
+        raise missing_capability(path, f", which revision {request.revision.name} does not have")
+    request.require_capability(path)
     return {"method": name, "params": request.revision.project_params(name, params)}

@@ -65,7 +65,8 @@ def serve(app: App, core: Core, host: str, port: int, workers: int) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
-        raise DefinitionError(f"Cannot listen on {host}, port {port}: {error.strerror}") from None
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise DefinitionError(f"Cannot listen on {host}, port {port}: {reason}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     address = f"[{host}]" if ":" in host else host
     url = f"http://{address}:{listener.getsockname()[1]}{app.path}"
