@@ -5,10 +5,7 @@ from __future__ import annotations
 import asyncio
 import enum
 import json
-import math
-import os
 import socket
-import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -29,17 +26,14 @@ from mcploom import (
     Header,
     Image,
     Limits,
-    ProtocolError,
-    ResourceNotFoundError,
     Server,
-    ToolError,
     pipes,
     types,
 )
 from mcploom.errors import URLElicitationRequiredError
 from mcploom_protocol.server import ServerSkeleton
+from tests.server.misbehaving import SECRET, add_faults
 
-SECRET = "hunter2"
 ICON = types.Icon(src="https://example.com/icon.png")
 JOURNAL = defaultdict(list)
 """What handlers have done, by the tag that a test gave them."""
@@ -76,11 +70,6 @@ class Order(BaseModel):
 class Tree(BaseModel):
     name: str
     children: list[Tree] = []
-
-
-class Reading(BaseModel):
-    value: float
-    extra: Any = None
 
 
 class Person(BaseModel):
@@ -400,108 +389,6 @@ def add_changes(server):
     async def touch(uri: str, times: int = 1) -> None:
         for _ in range(times):
             server.resource_updated(uri)
-
-
-class Unprintable(ToolError):
-    def __str__(self):
-        raise ValueError(SECRET)
-
-
-def nested(depth):
-    value = []
-    for _ in range(depth):
-        value = [value]
-    return value
-
-
-def circular():
-    value = {}
-    value["self"] = value
-    return value
-
-
-EXCEPTIONS = {
-    "plain": lambda: ValueError(f"password={SECRET}"),
-    "exit": lambda: SystemExit(SECRET),
-    "interrupt": lambda: KeyboardInterrupt(SECRET),
-    "stop": lambda: StopIteration(SECRET),
-    "generator exit": lambda: GeneratorExit(SECRET),
-    "cancelled": lambda: asyncio.CancelledError(SECRET),
-    "base": lambda: BaseException(SECRET),
-    "memory": lambda: MemoryError(SECRET),
-    "timeout": lambda: TimeoutError(SECRET),
-    "group": lambda: ExceptionGroup(SECRET, [ValueError(SECRET), KeyError(SECRET)]),
-    "unprintable": Unprintable,
-}
-MEANT = {
-    "tool": lambda: ToolError("Out of stock"),
-    "grouped": lambda: ExceptionGroup(SECRET, [ToolError("Out of stock")]),
-    "surrogate": lambda: ToolError("Out of stock \udc80"),
-    "protocol": lambda: ProtocolError(4000, "No", {"why": "because"}),
-    "odd data": lambda: ProtocolError(4000, "No", {"why": object()}),
-    "not found": lambda: ResourceNotFoundError("notes://gone"),
-}
-UNSENDABLE = {
-    "nan": lambda: {"a": [1, math.nan]},
-    "infinity": lambda: math.inf,
-    "nan in a model": lambda: Reading(value=math.nan),
-    "nan in a model's free field": lambda: Reading(value=1, extra=[math.nan]),
-    "object": object,
-    "surrogate": lambda: "\udc80",
-    "circular": circular,
-    "deep": lambda: nested(100_000),
-    "raw bytes inside": lambda: {"a": b"\xff"},
-}
-
-
-def add_faults(server):
-    async def fail(kind: str):
-        raise (EXCEPTIONS | MEANT)[kind]()
-
-    def fail_in_thread(kind: str):
-        raise (EXCEPTIONS | MEANT)[kind]()
-
-    async def fail_with_context(kind: str, ctx: Context):
-        await fail(kind)
-
-    def give(kind: str):
-        return UNSENDABLE[kind]()
-
-    for function in (fail, fail_in_thread, fail_with_context, give):
-        server.add_tool(function)
-        server.add_prompt(function)
-        server.add_resource(f"{function.__name__.replace('_', '-')}://{{kind}}", function)
-        server.method(f"test/{function.__name__}")(function)
-
-    @server.tool
-    def give_ready_made(kind: str) -> types.CallToolResult:
-        return types.CallToolResult(content=[], structured_content={"a": UNSENDABLE[kind]()})
-
-    @server.tool
-    def break_schema(how: str) -> list[Line]:
-        line = Line(sku="a")
-        line.quantity = -1
-        return [{"sku": "a"}, {"dict": {"sku": 5}, "instance": line, "none": None}[how]]
-
-    @server.tool
-    async def exit_in_a_task() -> None:
-        async def leave():
-            sys.exit(3)
-
-        async with anyio.create_task_group() as group:
-            group.start_soon(leave)
-
-    @server.tool
-    def be_noisy(tag: str) -> str:
-        print(f"print {tag}")
-        os.write(1, f"descriptor {tag}\n".encode())
-        script = f"import sys; print('child {tag}', repr(sys.stdin.read()))"
-        subprocess.run([sys.executable, "-S", "-c", script], check=True)
-        return sys.stdin.read()
-
-    @server.method("test/odd_meta")
-    def odd_meta():
-        return {"_meta": 3}
 
 
 def billing():

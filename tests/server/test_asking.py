@@ -3,9 +3,9 @@ import json
 import pytest
 
 from mcploom import Context, Server, types
+from tests.server.misbehaving import SECRET
 from tests.server.peer import NEW, OLD, accept, text_of, unique, until
 from tests.server.serving import connected
-from tests.server.subject import SECRET
 from tests.server.ways import both_eras, modern, older, only, with_forms
 
 ROOTS = {"roots": [{"uri": "file:///home"}]}

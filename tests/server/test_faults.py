@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.server.misbehaving import EXCEPTIONS, SECRET, UNSENDABLE
 from tests.server.peer import KEY, NEW, HTTPPeer, text_of, unique, until
-from tests.server.subject import EXCEPTIONS, SECRET, UNSENDABLE
 from tests.server.ways import both_eras, modern, older, only
 
 

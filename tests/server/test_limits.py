@@ -10,6 +10,7 @@ import pytest
 from mcploom import Limits, Server
 from mcploom.errors import DefinitionError
 from tests.server import subject
+from tests.server.misbehaving import nested
 from tests.server.peer import NEW, OLD, PATIENCE, HTTPPeer, accept, text_of, unique, until
 from tests.server.serving import connected, in_thread
 from tests.support.needs import ROOT
@@ -59,8 +60,8 @@ def test_max_message_size_holds_for_the_response_to_a_batch():
 @transports
 def test_max_depth(transport):
     with limited(NEW, transport, max_depth=10) as peer:
-        assert peer.value("loose", anything=subject.nested(6))["anything"] == subject.nested(6)
-        peer.start_call("loose", anything=subject.nested(7))
+        assert peer.value("loose", anything=nested(6))["anything"] == nested(6)
+        peer.start_call("loose", anything=nested(7))
         assert "limit of 10 levels" in peer.wait(lambda each: "error" in each)["error"]["message"]
 
 
