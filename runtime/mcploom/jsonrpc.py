@@ -29,8 +29,7 @@ _SEARCHABLE = 32 * 1024
 # Listing a validation error takes about a kilobyte for each fault.
 _MOST_LISTED = 10_000
 
-ANY_VALUE = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
-"""Makes plain data of models and the like. It keeps NaN, which pydantic would turn into None."""
+_ANYTHING = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "constants"})
 
 
 def decode(data: bytes, limits: Limits) -> Any:
@@ -92,8 +91,8 @@ def dump(value: Any) -> bytes:
         value, data = _dump_unusual(value)
     nodes = _few_nodes(value, len(data)) if len(data) > _SEARCHABLE else None
     # NaN has been written as null.
-    if (nodes is not None or b"null" in data) and (path := _find_non_finite(value)) is not None:
-        raise InvalidValueError(f"{location(path)} is NaN or infinite, which JSON cannot carry")
+    if nodes is not None or b"null" in data:
+        require_finite(value)
     if not data.isascii():
         for char, raw, escaped in _LINE_BREAKS:
             if raw[-1] in data and (nodes is None or any(isinstance(n, str) and char in n for n in nodes)):
@@ -103,10 +102,25 @@ def dump(value: Any) -> bytes:
 
 def _dump_unusual(value: Any) -> tuple[Any, bytes]:
     try:
-        plain = ANY_VALUE.to_python(value, mode="json", by_alias=True)
-        return plain, to_json(plain, inf_nan_mode="null")
+        return (plain := plain_data(value)), to_json(plain, inf_nan_mode="null")
+    except InvalidValueError:
+        raise
     except (PydanticSerializationError, ValueError) as error:
         raise InvalidValueError(f"The value cannot be written as JSON: {error}") from None
+
+
+def plain_data(value: Any) -> Any:
+    """Makes dicts and lists of models and the like. Raises pydantic's errors, or `InvalidValueError`."""
+    plain = _ANYTHING.to_python(value, mode="json", by_alias=True)
+    # In a field of any type, a model's own serializer has turned NaN into None.
+    if b"null" in to_json(plain):
+        require_finite(_ANYTHING.to_python(value, by_alias=True))
+    return plain
+
+
+def require_finite(value: Any) -> None:
+    if (path := _find_non_finite(value)) is not None:
+        raise InvalidValueError(f"{location(path)} is NaN or infinite, which JSON cannot carry")
 
 
 def _few_nodes(value: Any, size: int) -> list[Any] | None:

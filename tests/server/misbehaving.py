@@ -76,6 +76,7 @@ UNSENDABLE = {
     "nan": lambda: {"a": [1, math.nan]},
     "infinity": lambda: math.inf,
     "nan in a model": lambda: Reading(value=math.nan),
+    "nan in a model in a dict": lambda: {"last": Reading(value=1, extra=[math.nan])},
     "nan in a model's free field": lambda: Reading(value=1, extra=[math.nan]),
     "object": object,
     "surrogate": lambda: "\udc80",

@@ -101,8 +101,11 @@ def test_what_is_not_json(peer):
 @both_eras
 def test_a_number_too_large_for_a_float_does_not_reach_the_handler_as_infinity(peer):
     data, message = call_with(peer, b"1e999")
+    peer.write(data, message)
+    assert "anything is NaN or infinite" in text_of(peer.response(message["id"])["result"])
+    data, message = call_with(peer, b"1e999")
     peer.write(data.replace(b'"anything"', b'"ratio"'), message)
-    assert "ratio: " in text_of(peer.response(message["id"])["result"])
+    assert "ratio is NaN or infinite" in text_of(peer.response(message["id"])["result"])
     assert "ratio: " in peer.failure("loose", ratio="1e999")
 
 

@@ -4,16 +4,14 @@ import base64
 import mimetypes
 from os import PathLike
 from pathlib import Path
-from types import GenericAlias
 from typing import Any, ClassVar, get_args
 
-from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, ValidationError
 
 from mcploom.errors import InvalidValueError
-from mcploom.jsonrpc import ANY_VALUE, Wire, describe, dump
+from mcploom.jsonrpc import Wire, describe, dump, plain_data
 from mcploom.protocol import Protocol
-from mcploom.server.functions.shape import shape_of, unwritable
+from mcploom.server.functions.shape import unwritable
 
 
 class Media:
@@ -84,14 +82,10 @@ def as_data(value: Any) -> Any:
     """The wire form of a value that no annotation describes."""
     if type(value) is str:
         return value
-    # A model's own serializer writes NaN in a field of any type as null.
-    if isinstance(value, BaseModel):
-        return shape_of(type(value)).write(value)
-    if type(value) is list and value and isinstance(value[0], BaseModel):
-        cls, *others = set(map(type, value))
-        return list(map(as_data, value)) if others else shape_of(GenericAlias(list, cls)).write(value)
     try:
-        return ANY_VALUE.to_python(value, mode="json", by_alias=True)
+        return plain_data(value)
+    except InvalidValueError:
+        raise
     except (PydanticSerializationError, ValueError) as error:
         raise unwritable(error) from error
 

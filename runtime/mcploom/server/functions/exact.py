@@ -26,6 +26,7 @@ class Tightener:
         self._for_results = for_results
         self.has_record_validators = False
         """Whether it met a validator of a whole record, which pydantic runs again on an instance."""
+        self.has_any = False
         self.has_instances = False
         """Whether it met a model or a dataclass, whose instances pydantic passes without a look."""
 
@@ -46,6 +47,7 @@ class Tightener:
             members = node[key]
             named = isinstance(members, dict)
             node[key] = {k: self.tighten(v) for k, v in members.items()} if named else self.tighten(members)
+        self.has_any |= kind == "any" or node.get("config", {}).get("extra_fields_behavior") == "allow"
         if kind in _SCALARS:
             node.setdefault("strict", True)
         if kind == "float":

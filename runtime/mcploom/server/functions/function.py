@@ -42,6 +42,7 @@ class Function:
         self._threaded = not (inline or signature.is_async)
         self._timeout = timeout
         self._is_stated = schema is not None
+        self._is_open = signature.takes_extras or any(p.shape.is_open for p in signature.parameters.values())
         self._required = {key for key, each in signature.parameters.items() if each.required}
         self._factories = {p.name: p.make_default for p in signature.parameters.values() if p.make_default}
         if schema is not None and (unfilled := self._required.difference(schema.get("properties", ()))):
@@ -59,6 +60,9 @@ class Function:
 
     def bind(self, arguments: Wire) -> Wire:
         """The keyword arguments. Raises `InvalidValueError`, which names each argument at fault."""
+        if self._is_open:
+            # A number such as 1e999 was read as infinity. Writing finds that quickest.
+            dump(arguments)
         try:
             return self._load(arguments, repaired=False)
         except InvalidValueError:

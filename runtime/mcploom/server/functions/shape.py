@@ -40,6 +40,8 @@ class Shape:
             self._core = tightener.tighten(self._adapter.core_schema)
             # A model's own prebuilt validator would stand in for the tightened one.
             self.validator = SchemaValidator(self._core, _use_prebuilt=False)
+        self.is_open = tightener.has_any
+        """Whether some part of a value passes unchecked."""
         self._has_instances = tightener.has_instances
         self._result_validator = self.validator
         if tightener.has_record_validators:
@@ -72,15 +74,14 @@ class Shape:
     def dump(self, value: Any) -> Any:
         """The wire form of a value that fits the type. Raises `InvalidValueError`, which says where."""
         try:
-            wire = self.write(self._result_validator.validate_python(value, by_name=True))
+            wire = self._write(self._result_validator.validate_python(value, by_name=True))
         except ValidationError as error:
             raise InvalidValueError(describe(error)) from None
         if self._has_instances:
             self._output_validator.check(wire)
         return wire
 
-    def write(self, value: Any) -> Any:
-        """`dump` without its checks."""
+    def _write(self, value: Any) -> Any:
         try:
             return self._serializer.to_python(value, mode="json", by_alias=True, warnings=False)
         except (PydanticSerializationError, ValueError) as error:
