@@ -12,12 +12,16 @@ import psutil
 import pytest
 
 from mcploom import Server
-from mcploom.client import Client, SyncClient
+from mcploom.client import Client, Stdio, SyncClient
 from mcploom.errors import (
+    CallTimeoutError,
     DefinitionError,
     HTTPStatusError,
     InvalidRequestError,
+    InvalidResponseError,
+    InvalidValueError,
     MCPError,
+    TransportError,
 )
 from mcploom.limits import Limits
 from tests.client.fakes import (
@@ -139,7 +143,7 @@ async def test_events_outside_their_block_say_so(fake):
     [
         ({"timeout": datetime.timedelta(seconds=5)}, "timeout="),
         ({"timeout": float("nan")}, "timeout="),
-        ({"max_duration": -1}, "max_duration="),
+        ({"max_duration": "60"}, "max_duration="),
         ({"auth": ("user", "secret")}, "auth="),
         ({"headers": {"X-Key": None}}, "X-Key"),
         ({"headers": {"X-Key": "secret\u2026"}}, "X-Key"),
@@ -150,6 +154,42 @@ def test_mistaken_option_is_named(options, says):
     with pytest.raises(DefinitionError, match=says) as caught:
         Client("https://127.0.0.1/mcp", **options)
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("options", [{"a": 1}, {"timout": 5}, {"timeout": "5"}])
+async def test_keyword_that_is_no_option_stops_the_call(options):
+    async with Client(fake := Fake()) as client:
+        with pytest.raises(DefinitionError, match=f"{min(options)}="):
+            await client.call_tool("t", **options)
+    assert not fake.count("tools/call")
+
+
+async def test_request_for_input_that_holds_nothing_does_not_repeat_the_call():
+    fake = Fake()
+    fake.on["tools/call"] = lambda _: {"resultType": "input_required"}
+    async with Client(fake) as client:
+        with pytest.raises(InvalidResponseError, match="asks for input"):
+            await client.call_tool("t")
+    assert fake.count("tools/call") == 1
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_callback_whose_dialog_is_cancelled_does_not_cancel_the_caller(fake):
+    async def ask(_):
+        dialog = asyncio.Future()
+        dialog.cancel()
+        return await dialog
+
+    fake.asks("elicitation/create", FORM)
+    async with Client(fake, on_elicit=ask, timeout=10) as client:
+        with pytest.raises(InvalidValueError, match="cancelled"):
+            await client.call_tool("t")
+
+
+async def test_server_that_is_stuck_at_its_start_is_quoted():
+    code = "import sys; print('Waiting for a licence', file=sys.stderr); sys.stdin.read()"
+    with pytest.raises(CallTimeoutError, match="Waiting for a licence"):
+        await Client(Stdio(sys.executable, ["-S", "-c", code]), timeout=2).connect()
 
 
 async def test_token_is_sent_without_the_white_space_around_it():
@@ -180,6 +220,33 @@ async def test_session_id_that_is_not_ascii_is_a_typed_error():
         site.session = "é"
         with pytest.raises(MCPError, match="session"):
             await Client(site.url, revision=OLD).connect()
+
+
+async def test_cookie_that_is_not_ascii_spoils_no_later_call():
+    with serving(Site()) as site:
+        site.raw["tools/call"] = lambda got: got.reply(200, got.response(text("a")), set_cookie="a=é")
+        async with Client(site.url) as client:
+            for _ in range(2):
+                assert (await client.call_tool("t")).content[0].text == "a"
+
+
+async def test_answer_that_is_not_http_does_not_put_the_urls_key_in_the_error():
+    with serving(Site()) as site:
+        site.raw["tools/call"] = lambda request: (request.wfile.write(b"Hello\r\n\r\n"), request.drop())
+        async with Client(f"{site.url}?key=secret") as client:
+            with pytest.raises(TransportError) as caught:
+                await client.call_tool("t")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_closing_finishes_though_its_task_is_cancelled():
+    before = asyncio.all_tasks()
+    client = Client(raw("stubborn"))
+    child = psutil.Process(int((await client.call_tool("pid")).content[0].text))
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(client.aclose(), 0.1)
+    await until(lambda: not child.is_running() and asyncio.all_tasks() <= before)
 
 
 def acknowledgement(request):

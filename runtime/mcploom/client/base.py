@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 from mcploom import types
+from mcploom.client.call import check_options
 from mcploom.client.callbacks import Callbacks, OnElicit, OnLog, OnSample, Roots
 from mcploom.client.caller import Caller
 from mcploom.client.listening import Events
@@ -88,9 +89,7 @@ class BaseClient:
         if revision is not None and pinned is None:
             raise DefinitionError(f"revision= takes one of {', '.join(tables.names)}, not {revision!r}")
         limits = limits or Limits()
-        for name, seconds in (("timeout", timeout), ("max_duration", max_duration)):
-            if not (seconds is None or (isinstance(seconds, int | float) and seconds > 0)):
-                raise DefinitionError(f"{name}= takes a number of seconds above 0, or None, not {seconds!r}")
+        check_options({"timeout": timeout, "max_duration": max_duration})
         callbacks = Callbacks(on_elicit, on_sample, roots, on_log, limits)
         settings = Settings(
             protocol=tables,

@@ -2,21 +2,32 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import TracebackType
 from typing import Any, Self, TypeAlias
 
 import anyio
 
-from mcploom.errors import CallTimeoutError, LimitError
+from mcploom.errors import CallTimeoutError, DefinitionError, LimitError
 from mcploom.limits import Limits
+from mcploom_protocol.client import CallOptions
 
 OnProgress: TypeAlias = Callable[[Any], object]
 Pause: TypeAlias = Callable[[], AbstractContextManager[None]]
 """Stops a call's clock for the length of a `with` block."""
 
 _LONGEST = 3600
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """The stubs take any keyword, so a misspelt option or a tool's argument would be lost in silence."""
+    for name, value in options.items():
+        if name not in CallOptions.__optional_keys__:
+            raise DefinitionError(f"A call has no option {name}=. A tool's arguments go in a dict")
+        is_seconds = value is None or (isinstance(value, int | float) and not math.isnan(value))
+        if name in ("timeout", "max_duration") and not is_seconds:
+            raise DefinitionError(f"{name}= takes a number of seconds or None, not {value!r}")
 
 
 class Call:

@@ -1,5 +1,6 @@
 """The user's callbacks: answers to a server's questions, in either era, and its log messages."""
 
+import asyncio
 import inspect
 import logging
 import os
@@ -121,10 +122,15 @@ class Callbacks:
 
 async def run_callback(callback: Callable[..., Any], *args: Any) -> Any:
     """A plain function runs in a thread: it may well wait for a person."""
-    if inspect.iscoroutinefunction(callback):
-        return await callback(*args)
-    outcome = await anyio.to_thread.run_sync(callback, *args, abandon_on_cancel=True)
-    return await outcome if inspect.isawaitable(outcome) else outcome
+    try:
+        if inspect.iscoroutinefunction(callback):
+            return await callback(*args)
+        outcome = await anyio.to_thread.run_sync(callback, *args, abandon_on_cancel=True)
+        return await outcome if inspect.isawaitable(outcome) else outcome
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise InvalidValueError("The callback gave no answer: what it waited for was cancelled") from error
 
 
 def _as_root(root: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import anyio
 
-from mcploom.client.call import Call
+from mcploom.client.call import Call, check_options
 from mcploom.client.link import Link
 from mcploom.client.listening import Events
 from mcploom.client.reading import Reader
@@ -50,8 +50,10 @@ class Caller:
     async def call(self, method: Method, params: Wire, options: CallOptions, work: Work | None = None) -> Any:
         """Every call of a client passes through here, once."""
         params = to_wire(params)
-        if meta := options.get("meta"):
-            params["_meta"] = {**params.get("_meta", {}), **to_wire(meta)}
+        if options:
+            check_options(options)
+            if meta := options.get("meta"):
+                params["_meta"] = {**params.get("_meta", {}), **to_wire(meta)}
         self.require_open()
         settings = self.settings
         use_cache = options.get("cache", settings.cache)
@@ -121,6 +123,8 @@ class Caller:
             retry = {key: value for key, value in params.items() if key not in RETRY_KEYS}
             if questions := result.get("inputRequests"):
                 retry["inputResponses"] = await self.answer(call, questions)
+            elif result.get("requestState") is None:
+                raise InvalidResponseError(f"The answer to {method.name} asks for input, but names none")
             else:
                 await anyio.sleep(min(0.05 * (rounds - 1), 1))
             if result.get("requestState") is not None:

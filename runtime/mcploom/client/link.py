@@ -33,6 +33,7 @@ _PROBE_WAIT = 2.0
 _PROBE_WAIT_HTTP = 15.0
 # Statuses that say nothing about the server's era.
 _NO_VERDICT = (401, 403, 407, 408, 429, 502, 503, 504)
+_CLOSE_LIMIT = 12.0
 
 
 class _Attempt:
@@ -68,8 +69,7 @@ class Link:
         """A usable session. Connecting has a task of its own, so a caller that gives up spoils nothing."""
         if self.session is not None and self.session.connection.usable:
             return self.session
-        if not self._keeper:
-            self._keeper.spawn(self._keep)
+        self._start_keeper()
         if self._attempt is None:
             self._attempt = _Attempt()
             self._tasks.spawn(self._try, self._attempt, call.pause if call else nullcontext)
@@ -89,6 +89,8 @@ class Link:
             self._must_probe = not session.revision.handshake
             self._on_change(None, {})
         except Exception as error:
+            if isinstance(error, CallTimeoutError) and self._connections:
+                error.args = (f"{error}{self._connections[-1].transport.last_words()}",)
             attempt.outcome = error
             self._must_probe = True
         finally:
@@ -203,6 +205,10 @@ class Link:
         await session.initialize(call, pinned=self._pinned is not None)
         return session
 
+    def _start_keeper(self) -> None:
+        if not self._keeper:
+            self._keeper.spawn(self._keep)
+
     async def _keep(self) -> None:
         """An event loop cancels its tasks as it ends. Nothing opened in it would work in the next."""
         try:
@@ -212,8 +218,9 @@ class Link:
                 await self._close()
 
     async def aclose(self) -> None:
-        await self._close()
-        await self._keeper.aclose()
+        """The keeper does the closing, so it finishes whatever happens to the caller."""
+        self._start_keeper()
+        await self._keeper.aclose(_CLOSE_LIMIT)
 
     async def _close(self) -> None:
         await self._tasks.aclose()

@@ -35,6 +35,10 @@ class Transport(ABC):
     async def watch(self, patience: float) -> None:  # noqa: B027
         """Makes sure of a channel for messages that belong to no request, where that takes a step."""
 
+    def last_words(self) -> str:
+        """A sentence to add to an error, where the server has said something outside the protocol."""
+        return ""
+
     @abstractmethod
     async def aclose(self) -> None:
         """Ends the link in bounded time."""

@@ -162,6 +162,9 @@ class Endpoint(httpx.AsyncBaseTransport):
         if "set-cookie" in response.headers:
             self._cookies = self._cookies or httpx.Cookies()
             self._cookies.extract_cookies(response)
+            for cookie in list(self._cookies.jar):
+                if not f"{cookie.name}{cookie.value}".isascii():  # httpx could write no request with it.
+                    self._cookies.jar.clear(cookie.domain, cookie.path, cookie.name)
         return response
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -224,7 +227,8 @@ class Endpoint(httpx.AsyncBaseTransport):
         cause: BaseException = error
         while not str(cause) and (deeper := cause.__cause__ or cause.__context__):
             cause = deeper
-        why = re.sub(r" ssl:<.*?>", "", str(cause)) or type(error).__name__
+        # Aiohttp adds the whole URL, whose query may hold a key.
+        why = re.sub(r" ssl:<.*?>|, url=.*", "", str(cause)) or type(error).__name__
         return TransportError(f"The connection to {label(url)} failed: {why}")
 
     async def aclose(self) -> None:

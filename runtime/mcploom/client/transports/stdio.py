@@ -115,8 +115,11 @@ class StdioTransport(Transport):
         await self._readers.join(0.25)
         code, stderr = self._process.returncode, "\n".join(self._stderr)
         what = "closed its end of the pipe" if code is None else f"exited with code {code}"
-        last_words = f". The end of its stderr:\n{stderr}" if stderr else ""
-        self.receiver.lose(ServerExitedError(f"The server ({self._name}) {what}{last_words}", code, stderr))
+        message = f"The server ({self._name}) {what}{self.last_words()}"
+        self.receiver.lose(ServerExitedError(message, code, stderr))
+
+    def last_words(self) -> str:
+        return "\n".join([". The end of its stderr:", *self._stderr]) if self._stderr else ""
 
     async def aclose(self) -> None:
         try:
