@@ -41,6 +41,7 @@ def endpoint(entry):
         COMMENTED.encode("utf-16"),
         json.dumps({"editor.tabSize": 2, "mcp": {"servers": json.loads(PLAIN)["mcpServers"]}}),
         json.dumps(json.loads(PLAIN)["mcpServers"]),
+        json.dumps({"$schema": "https://schemas.test/a.json", **json.loads(PLAIN)["mcpServers"]}),
     ],
 )
 def test_every_form_of_a_file_gives_the_same_server(tmp_path, content):
@@ -59,6 +60,9 @@ def test_every_form_of_a_file_gives_the_same_server(tmp_path, content):
         ('{"mcpServers": {"a": {"command": "x"}}, "servers": {"a": {"command": "y"}}}', "two different"),
         ('{"mcpServers": []}', "in an object"),
         ('{"mcpservers": {"a": {"command": "x"}}}', 'no "mcpServers"'),
+        ('{"http.proxy": "http://127.0.0.1:3128", "editor.tabSize": 2}', 'no "mcpServers"'),
+        ('{"$schema": "https://schemas.test/a.json", "mcp": {"a": {"command": ["x"]}}}', 'no "mcpServers"'),
+        ('{"type": "http", "url": "https://a.test/mcp"}', 'no "mcpServers"'),
         ("[]", "JSON object"),
         ("{\u201cservers\u201d: {}}", "Found '\u201c'"),
         ("[" * 100_000, "Cannot parse"),
@@ -202,7 +206,7 @@ def test_any_file_gives_servers_or_a_config_error(tmp_path, seed=7, rounds=2000)
         try:
             config = read(tmp_path, random_file(rng))
             for name in config.entries:
-                config.hidden_tools(name)
+                config.shows_tool(name, "t")
                 usable += bool(config.endpoint(name).server)
         except ConfigError as error:
             assert "mcp.json" in str(error) or str(error).startswith("Server ")

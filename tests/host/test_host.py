@@ -15,6 +15,7 @@ from mcploom.errors import (
     CallTimeoutError,
     ConfigError,
     InvalidParamsError,
+    InvalidValueError,
     ServerExitedError,
     TransportError,
 )
@@ -198,8 +199,42 @@ async def test_a_name_never_passes_to_another_tool():
             await host.call_tool("a_b_c")
 
 
-async def test_tools_that_the_config_switches_off_are_not_there():
-    async with Host({"shop": {**SHOP, "disabledTools": ["add"]}}, approve=allow) as host:
+@pytest.mark.parametrize("revision", [REVISIONS[0], LATEST])
+async def test_resource_templates_are_listed_followed_and_read(revision):
+    def with_template(name, template):
+        server = Server(name)
+        server.resource(template, name="note")(lambda id: f"{name} {id}")
+        return server
+
+    a, b = with_template("a", "a://{id}"), with_template("b", "b://{id}")
+    async with Host({"a": a, "b": b}, approve=allow, revision=revision) as host:
+        assert host.resource_templates["b_note"].uri_template == "b://{id}"
+        assert (await host.read_resource("b://7")).contents[0].text == "b 7"
+        with pytest.raises(InvalidParamsError, match="Unknown resource"):
+            await host.read_resource("c://7")
+        a.resource("b://{id}", name="copy")(lambda id: id)
+        await host.wait_for(lambda: "a_copy" in host.resource_templates)
+        with pytest.raises(InvalidParamsError, match="a and b"):
+            await host.read_resource("b://7")
+
+
+async def test_closing_ends_a_wait_and_a_broken_url_is_named():
+    async with Host({"bad": "http://[::1/mcp"}, approve=allow) as host, anyio.create_task_group() as tasks:
+        assert "URL is not valid" in str(host.failures["bad"])
+        tasks.start_soon(host.aclose)
+        with pytest.raises(TransportError, match="not open"):
+            await host.wait_for(lambda: False, timeout=10)
+
+
+async def test_arguments_as_json_text_are_refused_by_name():
+    async with Host({"s": serving("t")}, approve=allow) as host:
+        with pytest.raises(InvalidValueError, match="s_t must be a dict"):
+            await host.call_tool("s_t", "{}")
+
+
+@pytest.mark.parametrize("choice", [{"disabledTools": ["add"]}, {"includeTools": ["pid"]}])
+async def test_tools_that_the_config_switches_off_are_not_there(choice):
+    async with Host({"shop": SHOP | choice}, approve=allow) as host:
         assert "shop_pid" in host.tools
         with pytest.raises(InvalidParamsError):
             await host.call_tool("shop_add", {"a": 1, "b": 1})

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from io import StringIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -67,11 +68,14 @@ class Config:
         except ConfigError as error:
             raise ConfigError(f"Server {name!r}: {error}") from None
 
-    def hidden_tools(self, name: str) -> list[Any]:
-        """The tools that the user has switched off for a server."""
-        entry = self.entries[name]
-        lists = [entry.get(key) for key in _HIDING_KEYS] if isinstance(entry, Mapping) else []
-        return [tool for each in lists if each for tool in (each if isinstance(each, list) else [each])]
+    def shows_tool(self, server: str, tool: str) -> bool:
+        """False for a tool that the user has switched off."""
+        entry = self.entries[server]
+        if not isinstance(entry, Mapping):
+            return True
+        if entry.get("includeTools") is not None and not _names(entry["includeTools"], tool):
+            return False
+        return not any(_names(entry.get(key), tool) for key in _HIDING_KEYS)
 
     def _endpoint(self, entry: Any) -> Endpoint:
         if isinstance(entry, Stdio):
@@ -112,8 +116,6 @@ class Config:
     def _env_file(self, path: Path | None) -> dict[str, str]:
         if path is None:
             return {}
-        from io import StringIO
-
         from dotenv import dotenv_values
 
         text, _ = jsonc.read(path)
@@ -174,9 +176,12 @@ def _find_entries(document: Mapping[str, Any], source: object) -> dict[str, Any]
         if (section := holder.get(key)) is not None and not _is_entry(section)
     ]
     if not sections:
-        if document and not any(map(_is_entry, document.values())):
+        bare = {name: entry for name, entry in document.items() if name != "$schema"}
+        # An editor's settings hold URLs too, such as that of a proxy.
+        has_server = any(_is_entry(each) and not isinstance(each, str) for each in bare.values())
+        if not (has_server or all(map(_is_entry, bare.values()))):
             raise ConfigError(f'{source} has no "mcpServers" or "servers" object')
-        return dict(document)
+        return bare
     entries: dict[str, Any] = {}
     for section in sections:
         if not isinstance(section, Mapping):
@@ -196,8 +201,12 @@ def _is_entry(value: Any) -> bool:
     if isinstance(value, Mapping):
         return any(isinstance(value.get(key), str | os.PathLike) for key in ("command", *_URL_KEYS))
     if isinstance(value, str):
-        return value.startswith(("http", "${"))
+        return value.startswith(("http://", "https://", "${"))
     return not isinstance(value, list | int | float | Decimal | None)  # A Stdio, a Server or a Client.
+
+
+def _names(listed: Any, tool: str) -> bool:
+    return tool in listed if isinstance(listed, list | tuple | set) else tool == listed
 
 
 def _is_disabled(entry: Any) -> bool:

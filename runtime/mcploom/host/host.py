@@ -14,13 +14,21 @@ from mcploom import types
 from mcploom.client import Client
 from mcploom.client.callbacks import Roots, run_callback
 from mcploom.concurrency import Background, Signal
-from mcploom.errors import CallDeniedError, CallTimeoutError, InvalidParamsError, TransportError
+from mcploom.errors import (
+    CallDeniedError,
+    CallTimeoutError,
+    DefinitionError,
+    InvalidParamsError,
+    InvalidValueError,
+    TransportError,
+)
 from mcploom.host import formats
 from mcploom.host.config import Config
 from mcploom.host.link import KINDS, Link
 from mcploom.host.registry import Origin, Registry, legal
 from mcploom.jsonrpc import Wire
 from mcploom.limits import Limits
+from mcploom.uritemplate import URITemplate
 from mcploom_protocol.client import CallOptions
 
 if TYPE_CHECKING:
@@ -71,7 +79,7 @@ class Host:
         self._options = options
         names = self._config.entries
         self._registries: dict[str, Registry[Any]] = {kind: Registry(names) for kind in KINDS}
-        self._registries["tools"].hidden = {name: self._config.hidden_tools(name) for name in names}
+        self._registries["tools"].shows = self._config.shows_tool
         self._links: dict[str, Link] = {}
         self._open = False
         self._index: Index | None = None
@@ -111,6 +119,7 @@ class Host:
 
     async def aclose(self) -> None:
         self._open = False
+        self._changed.notify()
         await self._tasks.aclose(_CLOSING_TIME)
 
     @property
@@ -125,6 +134,10 @@ class Host:
     @property
     def resources(self) -> Mapping[str, types.Resource]:
         return self._registries["resources"].items
+
+    @property
+    def resource_templates(self) -> Mapping[str, types.ResourceTemplate]:
+        return self._registries["resource_templates"].items
 
     @property
     def clients(self) -> Mapping[str, Client]:
@@ -167,6 +180,11 @@ class Host:
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> types.CallToolResult:
         """Calls a tool if `approve` allows it, and otherwise raises `CallDeniedError`."""
+        if not isinstance(arguments, Mapping | None):
+            # OpenAI's APIs give a call's arguments as JSON text.
+            raise InvalidValueError(
+                f"The arguments of {name} must be a dict, not a {type(arguments).__name__}"
+            )
         server, tool = await self._locate("tools", name)
         # Copies, so that nobody can change what is sent after it has been shown.
         sent = deepcopy(dict(arguments or {}))
@@ -183,12 +201,14 @@ class Host:
             return await client.get_prompt(prompt, dict(arguments or {}), **options)
 
     async def read_resource(self, name: str, **options: Unpack[CallOptions]) -> types.ReadResourceResult:
-        """Reads a resource by its name in `resources`, or by a URI that only one server lists."""
-        owners = [
-            server for server, listed in self._registries["resources"].listings.items() if name in listed
-        ]
+        """Reads a resource by its name in `resources`, or by a URI that only one server offers."""
+        resources = self._registries["resources"].listings
+        templates = self._registries["resource_templates"].listings
+        owners = [server for server, listed in resources.items() if name in listed]
+        if not owners and name not in self.resources:
+            owners = [server for server, listed in templates.items() if any(_fits(name, t) for t in listed)]
         if len(owners) > 1:
-            raise InvalidParamsError(f"{' and '.join(owners)} each list {name}: use its name in the host")
+            raise InvalidParamsError(f"{' and '.join(owners)} each list {name}: use its name, or `clients`")
         server, uri = (owners[0], name) if owners else await self._locate("resources", name)
         with self._using(server) as client:
             return await client.read_resource(uri, **options)
@@ -212,6 +232,7 @@ class Host:
         """Waits until the registry or the failures have changed so that `condition()` is true."""
         with anyio.move_on_after(timeout):
             while not condition():
+                self._require_open()
                 await self._changed.wait()
             return
         raise CallTimeoutError(f"The host did not reach the awaited state in {timeout} s")
@@ -262,3 +283,10 @@ class Host:
             if name.startswith(f"{legal(server)}_"):
                 hints = [f" Server {server!r} failed: {failure}"]
         raise InvalidParamsError(f"Unknown {kind.removesuffix('s')} {name!r}.{''.join(hints)}")
+
+
+def _fits(uri: str, template: str) -> bool:
+    try:
+        return URITemplate(template).match(uri) is not None
+    except DefinitionError:
+        return False

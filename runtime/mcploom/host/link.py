@@ -7,12 +7,14 @@ from typing import Any
 import anyio
 
 from mcploom.client import Client
+from mcploom.client.backoff import Backoff
 from mcploom.client.listening import may_pass
 from mcploom.concurrency import Background, Signal
 from mcploom.errors import MCPError, MethodNotFoundError
 from mcploom.host.registry import Registry
 
-KINDS = ("tools", "prompts", "resources")
+KINDS = {"tools": "tools", "prompts": "prompts", "resources": "resources", "resource_templates": "resources"}
+"""Each list, and the capability that offers it and reports its changes."""
 _LISTEN_PATIENCE = 2
 _BETWEEN_READS = 0.05
 _FIRST_PAUSE = 1
@@ -105,30 +107,29 @@ class Link:
     async def _listen(self, client: Client, settled: anyio.Event) -> None:
         offers = client.server_capabilities
         wanted: dict[str, Any] = {
-            f"{kind}_list_changed": True for kind in KINDS if getattr(offers, kind) is not None
+            f"{topic}_list_changed": True for topic in KINDS.values() if getattr(offers, topic) is not None
         }
-        pause = _FIRST_PAUSE
+        backoff = Backoff()
         while wanted:
+            await backoff.wait()
             try:
                 async with client.listen(**wanted) as events:
                     settled.set()
                     self._mark_stale(*KINDS)
                     async for event in events:
-                        self._mark_stale(*(kind for kind in KINDS if f"/{kind}/" in event.method))
+                        self._mark_stale(*(kind for kind in KINDS if f"/{KINDS[kind]}/" in event.method))
                 break
             except MCPError as error:
                 logger.info("Server %r does not report changes: %s", self.name, error)
                 if not may_pass(error):
                     break
             settled.set()
-            await anyio.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
         settled.set()
 
     async def _read(self, client: Client, kind: str) -> None:
         items = []
         try:
-            if getattr(client.server_capabilities, kind) is not None:
+            if getattr(client.server_capabilities, KINDS[kind]) is not None:
                 items = getattr(await getattr(client, f"list_{kind}")(cache=False), kind)
         except MethodNotFoundError:
             pass  # Some servers declare more than they implement.

@@ -4,13 +4,13 @@ import hashlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Generic, NamedTuple, TypeVar
 
-from mcploom.types import Prompt, Resource, Tool
+from mcploom.types import Prompt, Resource, ResourceTemplate, Tool
 
-Item = TypeVar("Item", Tool, Prompt, Resource)
+Item = TypeVar("Item", Tool, Prompt, Resource, ResourceTemplate)
 
 # What both the Anthropic and the OpenAI API take as a name.
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]")
@@ -21,7 +21,7 @@ _MOST_RETIRED = 10_000
 class Origin(NamedTuple):
     server: str
     key: str
-    """What the server calls the item: a name or, for a resource, its URI."""
+    """What the server calls the item: a name or, for a resource, its URI or URI template."""
 
 
 class Registry(Generic[Item]):
@@ -30,15 +30,14 @@ class Registry(Generic[Item]):
     def __init__(self, servers: Iterable[str]) -> None:
         self.listings: dict[str, dict[str, Item]] = {server: {} for server in servers}
         """Each server's items by key, as it lists them."""
-        self.hidden: Mapping[str, Container[str]] = {}
-        """For each server, the names of items to leave out."""
+        self.shows: Callable[[str, str], bool] = lambda server, name: True
         self.origins: dict[str, Origin] = {}
         self._names: dict[Origin, str] = {}
         self._items: Mapping[str, Item] | None = None
 
     def update(self, server: str, items: Sequence[Item]) -> None:
-        shown = (item for item in items if item.name not in self.hidden.get(server, ()))
-        listing = {item.uri if isinstance(item, Resource) else item.name: item for item in shown}
+        shown = (item for item in items if self.shows(server, item.name))
+        listing = {_key(item): item for item in shown}
         if listing != self.listings[server]:
             self.listings[server] = listing
             self._items = None
@@ -82,6 +81,12 @@ class Registry(Generic[Item]):
             stem = wanted if len(wanted) <= room else f"{wanted[:16]}_{wanted[17 - room :]}"
             name = f"{stem}_{digest}"
         return name
+
+
+def _key(item: Tool | Prompt | Resource | ResourceTemplate) -> str:
+    if isinstance(item, ResourceTemplate):
+        return item.uri_template
+    return item.uri if isinstance(item, Resource) else item.name
 
 
 def legal(name: str) -> str:
