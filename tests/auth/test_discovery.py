@@ -370,3 +370,16 @@ async def test_no_secret_is_in_a_log_an_error_or_a_repr(caplog):
     shown = f"{caplog.text} {failure.value!r} {login!r} {login} {auth!r} {vars(auth)}"
     for secret in ("token-1", "refresh-secret", "client-secret", "c0de", login.tokens.dpop_key["d"]):
         assert secret not in shown
+
+
+async def test_an_error_of_the_transports_own_library_is_an_auth_error():
+    web = Web()
+
+    def answer(request):
+        if request.url.path == "/token":
+            raise ValueError("Bad status line")
+        return web.answer(request)
+
+    web.transport = httpx.MockTransport(answer)
+    with pytest.raises(AuthError, match=r"login\.test/token: Bad status line"):
+        await web.call()

@@ -2,9 +2,9 @@
 
 import dataclasses
 import logging
-from collections.abc import Awaitable, Callable, Iterable, MutableMapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import orjson
 
@@ -12,14 +12,11 @@ from mcploom.auth import urls
 from mcploom.auth.challenge import bearer_challenge
 from mcploom.auth.errors import InvalidTokenError
 from mcploom.auth.scopes import scope_list, with_implied
+from mcploom.server.http import reply
+from mcploom.server.http.reply import ASGIApp, Receive, Scope, Send
 
 if TYPE_CHECKING:
     from mcploom.auth.verifier import Verifier
-
-Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
-Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
-ASGIApp = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 MAX_TOKEN_LENGTH = 32 * 1024
 # The metadata is public, and clients that run in a browser read it from another origin.
@@ -138,8 +135,5 @@ class ProtectedApp:
 
 
 async def respond(send: Send, status: int, document: object, headers: Iterable[tuple[str, str]]) -> None:
-    body = orjson.dumps(document)
-    fields = [("content-type", "application/json"), ("content-length", str(len(body))), *headers]
-    encoded = [(name.encode(), value.encode()) for name, value in fields]
-    await send({"type": "http.response.start", "status": status, "headers": encoded})
-    await send({"type": "http.response.body", "body": body})
+    fields = [(b"content-type", reply.JSON), *((name.encode(), value.encode()) for name, value in headers)]
+    await reply.respond(send, status, orjson.dumps(document), fields)

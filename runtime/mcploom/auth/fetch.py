@@ -16,7 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from mcploom.auth import urls
 from mcploom.auth.errors import OAuthError, excerpt
-from mcploom.errors import AuthError, TransportError
+from mcploom.errors import AuthError
+from mcploom.jsonrpc import describe
 
 TIMEOUT = 20
 MAX_BYTES = 1024 * 1024
@@ -71,7 +72,7 @@ class Reply:
         try:
             return kind.model_validate_json(self.body)
         except ValidationError as error:
-            raise AuthError(f"{self.url} sent an answer that is not valid: {first_problem(error)}") from None
+            raise AuthError(f"{self.url} sent an answer that is not valid: {describe(error)}") from None
 
 
 @dataclass(frozen=True)
@@ -177,7 +178,10 @@ class Fetcher:
                             raise AuthError(f"{shown} sent more than {MAX_BYTES} bytes")
         except TimeoutError:
             raise AuthError(f"{shown} did not answer within {TIMEOUT} seconds") from None
-        except (httpx.HTTPError, httpx.InvalidURL, TransportError) as error:
+        except AuthError:
+            raise
+        except Exception as error:
+            # The transports under httpx let some of their own libraries' errors through.
             raise AuthError(f"Could not reach {shown}: {excerpt(error) or type(error).__name__}") from None
         finally:
             if self.transport is None:  # A transport that we were given stays open for its owner.
@@ -193,8 +197,3 @@ def tls_context() -> ssl.SSLContext:
 def basic_authorization(client_id: str, secret: str) -> str:
     """Unlike plain HTTP Basic, OAuth percent-encodes both parts first (RFC 6749, section 2.3.1)."""
     return "Basic " + base64.b64encode(f"{quote(client_id, '')}:{quote(secret, '')}".encode()).decode()
-
-
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    return excerpt(": ".join([*map(str, problem["loc"]), problem["msg"]]))

@@ -96,19 +96,15 @@ class IssuerVerifier(Verifier):
         if subject is None:
             raise InvalidTokenError("The token names no subject")
         granted = claims.get("scope", claims.get("scp"))
-        scopes = scope_list(granted if isinstance(granted, str | list) and all_text(granted) else None)
+        is_text = isinstance(granted, str | list) and all(isinstance(each, str) for each in granted)
         return Principal(
             subject=subject,
             issuer=self.issuer,
             client_id=client_id,
-            scopes=frozenset(scopes),
+            scopes=frozenset(scope_list(granted if is_text else None)),
             claims=MappingProxyType(claims),
         )
 
 
 def first_text(claims: Mapping[str, Any], *names: str) -> str | None:
     return next((value for name in names if isinstance(value := claims.get(name), str) and value), None)
-
-
-def all_text(values: Iterable[object]) -> bool:
-    return all(isinstance(value, str) for value in values)

@@ -1,11 +1,12 @@
 """Acting for a user: the authorization-code flow with PKCE, and the logins that it leaves in a store."""
 
 import logging
+import re
 import secrets
 import shlex
 import time
 from typing import Unpack
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import httpx
 
@@ -215,7 +216,7 @@ def stored_auth(url: str) -> OAuth | None:
 
     None for a URL that has a user and password of its own.
     """
-    return None if "@" in urlsplit(url).netloc else OAuth(browser=None)
+    return None if re.match(r"[^/]*//[^/?#]*@", url) else OAuth(browser=None)
 
 
 async def sign_out(

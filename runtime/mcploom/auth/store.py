@@ -19,9 +19,10 @@ from pydantic import Field, ValidationError
 
 from mcploom.auth import urls
 from mcploom.auth.discovery import IssuerMetadata
-from mcploom.auth.fetch import TIMEOUT, Document, first_problem
+from mcploom.auth.fetch import TIMEOUT, Document
 from mcploom.errors import AuthError
 from mcploom.files import write_atomically
+from mcploom.jsonrpc import describe
 
 FORMAT_VERSION = 1
 # Longer than any holder needs: a refresh is two requests at most.
@@ -192,7 +193,7 @@ def read_login(path: Path) -> Login | None:
     except OSError as error:
         raise AuthError(f"Could not read {path}: {error.strerror}") from None
     except (ValueError, TypeError, KeyError) as error:
-        problem = first_problem(error) if isinstance(error, ValidationError) else "it is not a saved login"
+        problem = describe(error) if isinstance(error, ValidationError) else "it is not a saved login"
         raise AuthError(f"{path} is damaged ({problem}). Delete it and sign in again") from None
 
 

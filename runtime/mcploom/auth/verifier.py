@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict, Unpack
 
 from mcploom.auth import urls
-from mcploom.auth.asgi import ASGIApp, ProtectedApp
+from mcploom.auth.asgi import ProtectedApp
 from mcploom.auth.errors import InvalidTokenError
 from mcploom.auth.scopes import scope_list
 from mcploom.errors import DefinitionError
 from mcploom.principal import Principal
+from mcploom.server.http.reply import ASGIApp
 
 
 class ScopeOptions(TypedDict, total=False):
