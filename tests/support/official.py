@@ -1,6 +1,7 @@
 """Checks messages against the untouched official schemas, with a validator that mcploom does not use."""
 
 import json
+import os
 from functools import cache
 
 from jsonschema import validators
@@ -9,6 +10,7 @@ from jsonschema.exceptions import best_match
 from tests.support import needs
 
 REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28")
+_CAN_CHECK = os.environ.get("CI") == "true" or (needs.ROOT.parent / "shared" / "spec").exists()
 
 
 class OfficialSchema:
@@ -60,5 +62,9 @@ def official(revision):
 
 
 def check_message(revision, message, method=None):
-    """Raises AssertionError unless `message` is valid. For a response, `method` is that of its request."""
-    official(revision).check_message(message, method)
+    """Raises AssertionError unless `message` is valid. For a response, `method` is that of its request.
+
+    Outside CI, a checkout without the schemas leaves this check out, so that the rest of the test still runs.
+    """
+    if _CAN_CHECK:
+        official(revision).check_message(message, method)
