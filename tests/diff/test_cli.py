@@ -74,6 +74,14 @@ def test_two_commands(folder):
     assert changes(mcploom("diff", "--format", "json", *old, *new, cwd=folder)) == [CHANGE]
 
 
+def test_a_variable_reaches_the_side_that_is_started(folder):
+    (folder / "new.py").write_text("import os\n" + SERVER.format(returns="eval(os.environ['KIND'])"))
+    mcploom("snapshot", "old.py", "--out", "old.json", cwd=folder)
+    command = ["--", sys.executable, "new.py"]
+    run = mcploom("diff", "old.json", "--format", "json", "-e", "KIND=str", *command, cwd=folder)
+    assert changes(run) == [CHANGE]
+
+
 def test_a_url_and_a_server_object(folder):
     server = Server("demo")
 
@@ -81,19 +89,26 @@ def test_a_url_and_a_server_object(folder):
     def count(text: str) -> int:
         return len(text)
 
+    served, keys = server.asgi(), set()
+
+    async def app(scope, receive, send):
+        keys.add(dict(scope.get("headers", ())).get(b"x-key"))
+        await served(scope, receive, send)
+
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        web = uvicorn.Server(uvicorn.Config(server.asgi(), log_level="warning"))
+        web = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         thread = threading.Thread(target=web.run, args=([listener],))
         thread.start()
         try:
             assert_compatible(url, server)
-            report = compare(f"{url}?key=secret", folder / "new.py")
+            report = compare(f"{url}?key=secret", folder / "new.py", headers={"X-Key": "k"})
         finally:
             web.should_exit = True
             thread.join()
     assert facts(report) == {CHANGE, ("prompt-added", "greet", "", ())}
     assert report.old == url
+    assert b"k" in keys
 
 
 @pytest.mark.parametrize(
@@ -104,6 +119,9 @@ def test_a_url_and_a_server_object(folder):
         (["diff", "some.json", "absent.json"], "no file absent.json"),
         (["diff", "some.json", "cut.json"], "cut.json: line 1"),
         (["diff", "some.json", "notes.json"], "notes.json is not a contract"),
+        (["diff", "some.json", "some.json", "-H", "A: b"], "--header is for a server at a URL"),
+        (["diff", "2025-06-18", "2025-11-25", "-e", "A=b"], "--env is for a server that is started here"),
+        (["diff", "pets.json", "pets.json"], "pets.json is not an MCP schema"),
         (["diff", ".", "2025-11-25"], "not a package"),
         (["diff", "some.json", "some.json", "--scan", "absent"], "no file or folder absent"),
         (["snapshot", "some.json", "--out", "notes.json"], "notes.json exists and is not a contract"),
@@ -112,6 +130,7 @@ def test_a_url_and_a_server_object(folder):
 def test_bad_input_exits_with_2_and_its_cause(args, cause, tmp_path):
     save(tmp_path / "some.json", contract())
     save(tmp_path / "notes.json", {"keep": "me"})
+    save(tmp_path / "pets.json", {"$defs": {"Pet": {"type": "string"}}})
     (tmp_path / "cut.json").write_text('{"tools": [')
     run = mcploom(*args, cwd=tmp_path)
     assert (run.returncode, run.stdout) == (2, "")

@@ -8,8 +8,9 @@ import pytest
 
 import mcploom_protocol
 from mcploom_codegen.diff import compare, render
+from mcploom_codegen.errors import InputError
 from tests.diff.support import facts, save
-from tests.support.needs import shared
+from tests.support.needs import ROOT, shared
 
 BOTH, CLIENTS, SERVERS = ("clients", "servers"), ("clients",), ("servers",)
 META = "io.modelcontextprotocol/"
@@ -135,6 +136,64 @@ def test_a_respelt_schema_under_any_file_name_breaks_nobody(revision, tmp_path):
         text = text.replace(f'"{name}":', f'"{name}2":').replace(f'/{name}"', f'/{name}2"')
     report = compare(revision, save(tmp_path / "draft.json", respelt(json.loads(text))))
     assert {change.rule for change in report.changes} == {"definition-added", "definition-removed"}
+
+
+@pytest.mark.parametrize(
+    ("revision", "renames"),
+    [
+        ("2026-07-28", {"CallToolRequest": "InvokeToolRequest", "ParseError": "BadJson"}),
+        ("2026-07-28", {"CallToolResultResponse": "ToolResponse", "CreateMessageResult": "Sample"}),
+        ("2026-07-28", {"InputRequiredResult": "NeedsInput", "ProgressNotification": "ProgressUpdate"}),
+        ("2026-07-28", {"ListToolsRequest": "ListTools", "ListToolsResult": "ToolsPage"}),
+        (
+            "2025-06-18",
+            {"CallToolResult": "Outcome", "ListToolsResult": "ToolsPage", "EmptyResult": "Nothing"},
+        ),
+    ],
+)
+def test_renamed_messages_and_results_break_nobody(revision, renames, tmp_path):
+    text = official(revision)
+    for old, new in renames.items():
+        text = text.replace(f'"{old}":', f'"{new}":').replace(f'/{old}"', f'/{new}"')
+    draft = save(tmp_path / "draft.json", json.loads(text))
+    for sides in ((revision, draft), (draft, revision)):
+        assert {change.rule for change in compare(*sides).changes} == {
+            "definition-added",
+            "definition-removed",
+        }
+
+
+def test_a_change_in_a_renamed_result_is_still_found(tmp_path):
+    document = json.loads(official("2025-06-18").replace("CallToolResult", "Outcome"))
+    document["definitions"]["Outcome"]["required"].append("isError")
+    report = compare("2025-06-18", save(tmp_path / "draft.json", document))
+    assert [(each.subject, each.path, each.breaks) for each in report.breaking] == [
+        ("Outcome", "isError", SERVERS)
+    ]
+
+
+def test_two_versions_of_an_extension(tmp_path):
+    released = shared("spec", "extensions", "tasks.json")
+    assert not compare(released, ROOT / "schema/extensions/tasks.json", code=True).changes
+    document = json.loads(released.read_bytes())
+    params = document["$defs"]["CancelTaskRequest"]["allOf"][1]["properties"]["params"]
+    params["properties"]["reason"] = {"type": "string"}
+    params["required"].append("reason")
+    del document["$defs"]["UpdateTaskRequest"]
+    app = tmp_path / "app.py"
+    app.write_text(
+        "from mcploom_protocol.extensions.tasks import types\ntypes.CancelTaskRequestParams(task_id='1')\n"
+    )
+    report = compare(released, save(tmp_path / "next.json", document), code=True, scan=app)
+    assert facts(report) == {
+        ("required-field-added", "CancelTaskRequestParams", "reason", CLIENTS),
+        ("method-removed", "tasks/update", "", BOTH),
+        ("definition-removed", "UpdateTaskRequest", "", ()),
+    }
+    assert "reason: str" in next(each.new for each in report.code if each.name == "ClientStubs.cancel_task")
+    assert [(use.line, use.name) for use in report.uses] == [(2, "CancelTaskRequestParams(reason)")]
+    with pytest.raises(InputError, match=r"is an extension and 2026-07-28 is a protocol revision"):
+        compare(released, "2026-07-28")
 
 
 def fields(types, name):

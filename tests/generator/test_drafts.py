@@ -1,7 +1,10 @@
 """Small copies of the kinds of change that the official draft schema has been through."""
 
+import json
+
 import pytest
 
+from mcploom import Client, Server
 from tests.generator.properties import check_inbound, check_outbound
 from tests.generator.support import TEXT, generate, official_document, part, record, ref, save
 from tests.support.official import REVISIONS, OfficialSchema, official
@@ -68,6 +71,30 @@ def test_a_result_under_another_name_or_none_is_not_emptied(generated):
     assert package.revision(name).project_result("roots/list", roots) == roots
     values = {"completion": {"values": ["a"]}, "resultType": "complete"}
     assert package.revision(name).project_result("completion/complete", values) == values
+
+
+@pytest.mark.anyio
+async def test_a_program_outlives_the_renaming_of_its_types(tmp_path):
+    text = json.dumps(official_document())
+    renames = {"ListToolsRequest": "EnumerateTools", "CallToolResult": "Outcome", "TextContent": "TextBlock"}
+    for old, new in (renames | {"InputRequiredResult": "NeedsInput", "EmptyResult": "Nothing"}).items():
+        text = text.replace(f'"{old}":', f'"{new}":').replace(f'/{old}"', f'/{new}"')
+    (tmp_path / "next.json").write_text(text)
+    package, result = generate(tmp_path, "--schema", "next.json", "--revision", "2027-03-01")
+    assert "2027-03-01 renames TextContent to TextBlock" in result.stderr
+    assert all("renames" in line for line in result.stderr.splitlines())
+    types = part(package, "types")
+    assert types.TextBlock is types.TextContent
+    server = Server("shop", protocol=package)
+
+    @server.tool
+    def sizes() -> list[int]:
+        return [1]
+
+    for revision in package.REVISIONS:
+        async with Client(server, protocol=package, revision=revision) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["sizes"]
+            assert type(await client.call_tool("sizes")) is types.CallToolResult
 
 
 def test_a_type_that_contains_itself_is_projected_at_every_depth(generated):

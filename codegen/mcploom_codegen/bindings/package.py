@@ -88,6 +88,10 @@ class _Package:
                 f"{model.name}: assuming of {name} that {guesses[fact]}; an overlay can state `{fact}`"
                 for fact in method.assumed
             ]
+        self.warnings += [
+            f"{model.name} renames {old} to {new}; it keeps its name, and {new} is an alias"
+            for old, new in model.renamed
+        ]
         types = tailored(model.types, model.methods.values(), core.types if core else {})
         return Part(folder, types, model.methods, docs.type_docs(model, self.summaries(model)), model, core)
 

@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
-from urllib.parse import unquote, urljoin
 
 from mcploom_codegen.diff.shapes import (
     ANY,
@@ -19,6 +17,7 @@ from mcploom_codegen.diff.shapes import (
     json_text,
     kind_of,
 )
+from mcploom_codegen.references import References
 
 MOST_VARIANTS = 2000
 # Joined to a tool's input: arguments are an object, and callers pass only those that it declares.
@@ -61,7 +60,7 @@ class Document:
 
     def __init__(self, root: Any, *, records: bool = False, free_form: Iterable[Any] = ()) -> None:
         self._free_form = {id(schema) for schema in free_form}
-        self._root = root
+        self._resolve = References(root).target
         self._records = records
         self._shapes: dict[frozenset[int], Shape] = {}
         self._read: dict[int, tuple[Any, list[Variant]]] = {}  # holding the schema keeps its id taken
@@ -272,49 +271,6 @@ class Document:
         else:
             ours = [replace(variant, rest=shape) if variant.rest is ANY else variant for variant in ours]
         return ours + [variant for variant in union if variant.kind != kind]
-
-    def _resolve(self, schema: Any, keyword: str = "$ref") -> Any:
-        """The target of a schema's reference within the document, or None. Nothing is ever fetched."""
-        reference = schema.get(keyword) if isinstance(schema, dict) else None
-        if not isinstance(reference, str):
-            return None
-        resources, bases = self._resources
-        address, _, pointer = reference.partition("#")
-        address = _joined(bases.get(id(schema), ""), address)
-        if pointer and not pointer.startswith("/"):
-            return resources.get(f"{address}#{pointer}")
-        target = resources.get(address)
-        for step in pointer.split("/")[1:]:
-            if isinstance(target, list):
-                target = {str(index): item for index, item in enumerate(target)}
-            key = unquote(step).replace("~1", "/").replace("~0", "~")
-            target = target.get(key) if isinstance(target, dict) else None
-        return target
-
-    @cached_property
-    def _resources(self) -> tuple[dict[str, Any], dict[int, str]]:
-        """The schemas that have an address or an anchor, and the address that each schema lies under."""
-        resources, bases, queue = {"": self._root}, {}, [(self._root, "")]
-        for node, base in queue:
-            if isinstance(node, dict):
-                if isinstance(node.get("$id"), str):
-                    resources[_joined(base, node["$id"])] = node
-                    base = _joined(base, node["$id"]).partition("#")[0]
-                for key in ("$anchor", "$dynamicAnchor"):
-                    if isinstance(node.get(key), str):
-                        resources[f"{base}#{node[key]}"] = node
-                bases[id(node)] = base
-            members = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-            queue += [(member, base) for member in members if isinstance(member, dict | list)]
-        return resources, bases
-
-
-def _joined(base: str, address: str) -> str:
-    address = address.removesuffix("#")
-    try:
-        return urljoin(base, address) if address[:1] not in "#" else base + address
-    except ValueError:
-        return address
 
 
 def _well_formed(keyword: str, value: Any) -> bool:

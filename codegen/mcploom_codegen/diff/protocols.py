@@ -1,4 +1,4 @@
-"""A protocol revision as one side of a comparison: from its name, a schema file, a model or a package."""
+"""A revision or an extension as one side of a comparison: from a name, a schema, a model or a package."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,11 @@ from mcploom_codegen.diff.structure import Comparison
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.models import Library, Model, is_model, load_model
 from mcploom_codegen.models.overlays import find, settings_of
+from mcploom_codegen.models.results import with_results_traced
 from mcploom_codegen.pipeline import shapes
+
+_CORE_ONLY = {"ClientRequest", "JSONRPCMessage"}
+_UNKNOWN_EXTENSION = "unknown/extension"
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Protocol:
     """The folder of its generated modules, if it has one."""
     definitions: dict[str, Any] = field(default_factory=dict)
     """Those of its schema file that say more than its model does."""
+    extension: Model | None = None
+    """If it is one. `model` is then the newest revision with the extension in it."""
 
     @property
     def resource_not_found(self) -> int:
@@ -76,29 +82,45 @@ def library() -> Library:
 
 
 def read_protocol(path: Path, document: Any) -> Protocol:
+    """`document` is the JSON at `path`, if that is a file."""
     known = {model.name: model for model in library().saved("revision")}
-    definitions, bare = {}, None
-    if not path.exists():
+    if document is None and not path.is_dir():
         if (bare := known.get(path.name)) is None:
             raise InputError(f"there is no model of revision {path}; there are {', '.join(known)}")
-        return Protocol(
-            library().complete(bare), bare, bare.name, _bindings(Path(mcploom_protocol.__path__[0]), bare)
-        )
+        folder = Path(mcploom_protocol.__path__[0])
+        return Protocol(library().complete(bare), bare, bare.name, _bindings(folder, bare))
+    if is_model(document) and document.get("kind") == "extension":
+        return _extension(Model.from_json(document, str(path)), {})
     if document is None or is_model(document):
         model = load_model(path)
-        if model.kind != "revision":
-            raise InputError(f"{path} is the extension {model.name}, not a protocol revision")
         bare = next((each for each in known.values() if each.source.sha256 == model.source.sha256), None)
-    else:
-        model = bare = replace(
-            library().derive(json.dumps(document).encode(), str(path), max(known)), descriptions={}
-        )
-        definitions = _stricter(document.get("$defs", document.get("definitions")), bare)
-    # Not by the file's name: an edited copy of an old revision must not get a later one's facts.
-    basis = max(known.values(), key=lambda each: _likeness(each, model)).name
-    if model is bare:
-        model = library().complete(replace(model, name=basis))
-    return Protocol(model, bare, basis, _bindings(path, model), definitions)
+        return Protocol(model, bare, _basis(model), _bindings(path, model))
+    written = document.get("$defs", document.get("definitions"))
+    is_extension = isinstance(written, dict) and _CORE_ONLY.isdisjoint(written)
+    name = _UNKNOWN_EXTENSION if is_extension else max(known)
+    bare = replace(library().derive(json.dumps(document).encode(), str(path), name), descriptions={})
+    if is_extension and not bare.methods:
+        raise InputError(f"{path} is not an MCP schema: it defines no method")
+    if is_extension:
+        return _extension(bare, written)
+    basis = _basis(bare)
+    model = library().overlaid(replace(bare, name=basis))
+    return Protocol(model, bare, basis, definitions=_stricter(written, bare))
+
+
+def _basis(model: Model) -> str:
+    """Not by the file's name: an edited copy of an old revision must not get a later one's facts."""
+    return max(library().saved("revision"), key=lambda each: _likeness(each, model)).name
+
+
+def _extension(extension: Model, written: dict[str, Any]) -> Protocol:
+    # A schema file does not say which extension it is, and the overlay goes by that.
+    for known in library().saved("extension"):
+        if not known.methods.keys().isdisjoint(extension.methods):
+            extension = replace(extension, name=known.name)
+    model = library().extended(extension)
+    own = {name: schema for name, schema in written.items() if name in extension.types}
+    return Protocol(model, None, model.name, definitions=_stricter(own, model), extension=extension)
 
 
 def _bindings(folder: Path, model: Model) -> Path | None:
@@ -111,6 +133,7 @@ def types_of(old: Protocol, new: Protocol) -> tuple[Types, Types]:
     before, after = old.model, new.model
     if old.basis == new.basis and old.bare and new.bare:
         before, after = old.bare, new.bare
+    before, after = with_results_traced(before, after), with_results_traced(after, before)
     return Types(before, old.definitions, is_new=False), Types(after, new.definitions, is_new=True)
 
 

@@ -223,7 +223,7 @@ class _TypeChanges:
 
     def _capability(self, wanted: str) -> tuple[str, ...] | None:
         """The way to a type from the client's or the server's capabilities."""
-        places = [(name, (name,)) for name in _CAPABILITIES]
+        places: list[tuple[str, tuple[str, ...]]] = [(name, (name,)) for name in _CAPABILITIES]
         for name, place in places:
             if name == wanted:
                 return place

@@ -1,14 +1,15 @@
-"""What an argument of `diff` stands for: a server's contract or a protocol revision."""
+"""What an argument of `diff` stands for: a server's contract, a protocol revision or an extension."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mcploom_codegen.contracts import Contract, is_contract, read_json
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.targets import endpoint_of, fetch_contract, parse_target
 
 if TYPE_CHECKING:
     from mcploom.server import Server
@@ -19,7 +20,36 @@ Side: TypeAlias = "str | os.PathLike[str] | Contract | Mapping[str, Any] | Serve
 _SCHEMA_KEYS = {"$defs", "definitions", "mcploom_model"}
 
 
-def read_side(side: Side) -> "Contract | Protocol":
+def read_sides(
+    sides: Sequence[Side], env: Mapping[str, str], headers: Mapping[str, str]
+) -> "list[Contract | Protocol]":
+    """`env` goes to each server that is started here, and `headers` to each one at a URL."""
+    found = [_read_at_rest(side) for side in sides]
+    live = [each for each in found if isinstance(each, str)]
+    at_url = {
+        each: isinstance(endpoint_of(parse_target(each)).server, str) for each in live if env or headers
+    }
+    if env and all(at_url.values()):
+        raise InputError("--env is for a server that is started here, and neither side is one")
+    if headers and not any(at_url.values()):
+        raise InputError("--header is for a server at a URL, and neither side is one")
+
+    def fetched(target: str) -> Contract:
+        return (
+            fetch_contract(target, headers=headers) if at_url.get(target) else fetch_contract(target, env=env)
+        )
+
+    return [fetched(each) if isinstance(each, str) else each for each in found]
+
+
+def kind_of(side: "Contract | Protocol") -> str:
+    if isinstance(side, Contract):
+        return "a server"
+    return "an extension" if side.extension else "a protocol revision"
+
+
+def _read_at_rest(side: Side) -> "Contract | Protocol | str":
+    """What a side holds, or the TARGET that has to be asked."""
     if isinstance(side, Contract):
         return side
     if isinstance(side, Mapping):
@@ -40,9 +70,7 @@ def read_side(side: Side) -> "Contract | Protocol":
             from mcploom_codegen.diff.protocols import read_protocol
 
             return read_protocol(path, document)
-
-    from mcploom_codegen.targets import fetch_contract
-
+        return side
     return fetch_contract(side)
 
 

@@ -3,13 +3,15 @@
 import json
 from collections import ChainMap
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.pipeline import shapes
 from mcploom_codegen.pipeline.names import unique
-from mcploom_codegen.pipeline.normalise import Normaliser, paths_in
+from mcploom_codegen.pipeline.normalise import Normaliser
 from mcploom_codegen.pipeline.shapes import Schema, Types, is_object, name_of, ref
+from mcploom_codegen.references import References
 
 from .model import Method, Model, Side, Source, is_model
 
@@ -21,6 +23,7 @@ _UNIONS: dict[str, Side] = {
     "ServerNotification": "server",
     "InputRequest": "server",
 }
+_KINDS = ("Request", "Notification")
 MESSAGE_UNIONS = (*_UNIONS, "ClientResult", "ServerResult")
 
 
@@ -34,15 +37,16 @@ def derive(document: Any, name: str, source: Source, *, core: Sequence[Model] = 
     if section is None or not isinstance(document[section], dict):
         raise InputError("it is not an MCP schema: it has no $defs or definitions")
     if core:
-        document = {**document, section: _with_core_types(document[section], section, core[-1])}
+        document = {**document, section: _with_core_types(document, section, core[-1])}
     normaliser = Normaliser(strict=True)
     normaliser.add_definitions(document, section)
     types = normaliser.types
     copies = _copies(types, core)
     model = Model(name, "extension" if core else "revision", source, {}, {}, types)
-    model.methods = _MethodFinder(types, normaliser.inline, copies).methods()
+    model.methods = _MethodFinder(types, normaliser.inline, copies, is_extension=bool(core)).methods()
     if not core and not ({"ClientRequest", "Result"} <= types.keys() and model.methods):
         raise InputError("it is not an MCP schema: it defines no ClientRequest, Result or method")
+    model.errors = _error_codes(types, normaliser.inline | copies)
     for copy in copies:
         del types[copy]
     if not types:
@@ -50,19 +54,17 @@ def derive(document: Any, name: str, source: Source, *, core: Sequence[Model] = 
     used = {used for schema in types.values() for used in shapes.references(schema)}
     used |= {used for method in model.methods.values() for used in (method.params, method.result) if used}
     model.core = sorted(used - types.keys())
-    model.errors = _error_codes(types, normaliser.inline)
     model.inline = sorted(normaliser.inline & types.keys())
     model.deprecated = sorted(each for each in normaliser.deprecated if each.partition(".")[0] in types)
     model.descriptions = normaliser.descriptions
     return model
 
 
-def _with_core_types(definitions: dict[str, Any], section: str, core: Model) -> dict[str, Any]:
+def _with_core_types(document: dict[str, Any], section: str, core: Model) -> dict[str, Any]:
     """An extension may refer to a core type by name, without repeating its definition."""
-    pending = [definitions]
-    complete = dict(definitions)
+    references, pending, complete = References(document), [document[section]], dict(document[section])
     for node in pending:  # Grows while it is read.
-        for path in paths_in(node):
+        for path in references.places_in(node):
             if len(path) > 1 and path[0] == section and path[1] not in complete and path[1] in core.types:
                 text = json.dumps(core.types[path[1]]).replace('"#/$defs/', f'"#/{section}/')
                 complete[path[1]] = json.loads(text)
@@ -85,13 +87,13 @@ def _is_alike(first: Schema, second: Schema) -> bool:
     return 2 * len(ours & theirs) >= len(ours | theirs)
 
 
-def _error_codes(types: Types, inline: set[str]) -> dict[str, int]:
+def _error_codes(types: Types, left_out: set[str]) -> dict[str, int]:
     codes = {}
     for name, schema in sorted(types.items()):
-        if name.endswith("Error") and name not in inline and is_object(schema):
+        if name not in left_out and is_object(schema):
             error = shapes.resolve(schema["properties"].get("error", schema), types)
             code = shapes.constants_of(error).get("code") if is_object(error) else None
-            if isinstance(code, int):
+            if isinstance(code, int) and (name.endswith("Error") or "message" in error["properties"]):
                 codes[name] = code
     return codes
 
@@ -99,15 +101,18 @@ def _error_codes(types: Types, inline: set[str]) -> dict[str, int]:
 class _MethodFinder:
     """Reads the table, and adds a type wherever a method's params or result has none of its own."""
 
-    def __init__(self, types: dict[str, Schema], inline: set[str], copies: set[str]) -> None:
+    def __init__(
+        self, types: dict[str, Schema], inline: set[str], copies: set[str], is_extension: bool
+    ) -> None:
         self.types = types
         self.inline = inline
         self.copies = copies
+        self.is_extension = is_extension
 
     def methods(self) -> dict[str, Method]:
         definitions: dict[str, list[str]] = {}
         for name in sorted(self.types.keys() - self.copies):
-            if (method := self.method_of(name)) and name.endswith(("Request", "Notification")):
+            if (method := self.method_of(name)) and (name.endswith(_KINDS) or self.unions_of(name)):
                 definitions.setdefault(method, []).append(name)
         return {method: self.describe(method, names) for method, names in sorted(definitions.items())}
 
@@ -119,20 +124,23 @@ class _MethodFinder:
     def members(self, union: str) -> list[str]:
         return shapes.objects_in(ref(union), self.types) if union in self.types else []
 
+    def unions_of(self, name: str) -> list[str]:
+        return [union for union in _UNIONS if name in self.members(union)]
+
     def describe(self, method: str, names: list[str]) -> Method:
         unions = [union for union in _UNIONS if method in map(self.method_of, self.members(union))]
         listed = {member for union in _UNIONS if union != "InputRequest" for member in self.members(union)}
         name = min(names, key=lambda name: (name in _UNIONS, name not in listed, len(name)))
         for union in _UNIONS.keys() & set(names) - {name}:  # A union of one is written as its member.
             self.types[union] = ref(name)
-        is_request = name.endswith("Request")
+        is_request = (name if name.endswith(_KINDS) else self.unions_of(name)[0]).endswith("Request")
         entry = Method(name, sorted({_UNIONS[union] for union in unions}), self.params(name), None)
         if not entry.senders:
             entry.senders = ["client" if is_request else "server"]
             entry.assumed.append("senders")
         if is_request:
             entry.embedded = "InputRequest" in unions and "ServerRequest" not in unions
-            self.add_result(entry)
+            entry = with_result(entry, self.result(entry), self.types)
         return entry
 
     def params(self, name: str) -> str:
@@ -151,31 +159,36 @@ class _MethodFinder:
         self.inline.add(name)
         return name
 
-    def add_result(self, entry: Method) -> None:
+    def result(self, entry: Method) -> str:
+        """Also notes in `entry` whether it may ask for input, and whether the result is only assumed."""
         stem = entry.definition.removesuffix("Request")
         response = self.types.get(f"{stem}ResultResponse", {}).get("properties", {}).get("result", {})
         stated = [name for member in response.get("anyOf", [response]) if (name := name_of(member))]
         entry.needs_input = INPUT_REQUIRED in stated
         complete = [name for name in stated if name != INPUT_REQUIRED]
         if f"{stem}Result" in self.types and (not complete or f"{stem}Result" in complete):
-            entry.result = f"{stem}Result"
+            result = f"{stem}Result"
         elif complete:
-            entry.result = complete[0]
+            result = complete[0]
         else:
-            entry.result = "EmptyResult"
+            result = "EmptyResult"
             entry.assumed.append("result")
-        if entry.result not in self.types:
-            self.copies.add(entry.result)
-            self.types[entry.result] = ref("Result") if "Result" in self.types else shapes.OPEN_MAP
-            return
-        if not shapes.objects_in(ref(entry.result), self.types):
-            self.types[entry.result] = {"type": "object", "properties": {}, "required": []}
-        result = fields_of(entry.result, self.types)
-        entry.cacheable = {"ttlMs", "cacheScope"} <= result.keys()
-        if "cursor" in fields_of(entry.params, self.types) and "nextCursor" in result:
-            lists = [key for key, field in result.items() if "items" in shapes.resolve(field, self.types)]
-            required = shapes.resolve(ref(entry.result), self.types).get("required", ())
-            entry.items = min(lists, key=lambda key: key not in required, default=None)
+        if result not in self.types:
+            self.types[result] = ref("Result") if "Result" in self.types else shapes.OPEN_MAP
+            (self.copies if self.is_extension else self.inline).add(result)
+        elif not shapes.objects_in(ref(result), self.types):
+            self.types[result] = {"type": "object", "properties": {}, "required": []}
+        return result
+
+
+def with_result(method: Method, result: str, types: Types) -> Method:
+    """`method` with this result, and with what its fields say about caching and paging."""
+    fields, items = fields_of(result, types), None
+    if "cursor" in fields_of(method.params, types) and "nextCursor" in fields:
+        lists = [key for key, field in fields.items() if "items" in shapes.resolve(field, types)]
+        required = shapes.resolve(ref(result), types).get("required", ())
+        items = min(lists, key=lambda key: key not in required, default=None)
+    return replace(method, result=result, items=items, cacheable={"ttlMs", "cacheScope"} <= fields.keys())
 
 
 def fields_of(name: str, types: Types) -> Types:

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+from collections import ChainMap
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
@@ -11,14 +12,12 @@ from typing import Any
 
 from mcploom_codegen.assets import asset_folder
 from mcploom_codegen.errors import InputError
-from mcploom_codegen.pipeline.shapes import Types
+from mcploom_codegen.pipeline.shapes import Types, reachable
 
 from .derive import derive
+from .known_names import with_known_names
 from .model import DATE, FORMAT_KEY, Model, Source, extension_module, is_extension, is_model, is_revision
 from .overlays import Overlay, lay_over
-
-UNDATED = "9999-12-31"
-"""The name of a revision whose date is not known, which makes it the newest."""
 
 MAX_SCHEMA_SIZE = 8 * 2**20
 
@@ -77,6 +76,17 @@ class Library:
         return [self.complete(model, core) for model in self.saved("extension")]
 
     def complete(self, model: Model, core: Types | None = None) -> Model:
+        """`model` as it is generated: in the names of earlier revisions, and with its overlays."""
+        earlier = [each for each in self.saved("revision") if each.name < model.name]
+        if model.kind == "revision" and earlier and not self.is_published(model):
+            published = filter(self.is_published, self.saved("revision"))
+            previous = self.complete(earlier[-1])
+            known = {name for each in (*published, previous) for name in each.types}
+            known -= {new for _, new in previous.renamed}
+            model = with_known_names(model, previous, known)
+        return self.overlaid(model, core)
+
+    def overlaid(self, model: Model, core: Types | None = None) -> Model:
         """`model` with the overlays that apply to it."""
         own = self.own_overlay(model)
         inherited = [overlay for overlay in self.overlays_of(model) if overlay is not own]
@@ -93,6 +103,24 @@ class Library:
         if own:
             own.check([model] if model.kind == "revision" else [model, *self.saved("revision")])
         return lay_over(model, inherited, own, core or {})
+
+    def extended(self, extension: Model) -> Model:
+        """The newest revision with an extension in it. Overlay entries that no longer fit are passed over."""
+        newest = self.revisions[-1]
+        known = ChainMap(*(model.types for model in reversed(self.revisions)))
+        if missing := [name for name in extension.core if name not in known]:
+            raise InputError(f"{extension.name} uses {missing[0]}, which none of these revisions has")
+        core = newest.types | {name: known[name] for name in reachable(extension.core, known)}
+        overlays = [Overlay(defaults=self.common.defaults), self.overlays_of(extension)[-1]]
+        own = lay_over(extension, overlays, None, core)
+        return replace(
+            newest,
+            methods=newest.methods | own.methods,
+            errors=newest.errors | own.errors,
+            types=core | own.types,
+            inline=[*newest.inline, *own.inline],
+            deprecated=[*newest.deprecated, *own.deprecated],
+        )
 
     def _with_known_facts(self, model: Model) -> Model:
         """What a draft's schema leaves open about a method, as the released revisions have it."""
@@ -187,7 +215,7 @@ def file_stem(model: Model) -> str:
 
 
 def load_model(source: str | Path) -> Model:
-    """A revision with its overlays applied, from its name, a schema or model file, or a generated package.
+    """A revision with its overlays applied, from its name, a model file, or a generated package.
 
     A package stands for its newest revision, and a revision's subpackage for that one.
     """
@@ -200,13 +228,11 @@ def load_model(source: str | Path) -> Model:
         if source not in known:
             raise InputError(f"there is no model of revision {source}; there are {', '.join(known)}")
         return known[source]
-    content = read_bytes(path)
-    data = _parse(content, str(path))
-    if is_model(data):
-        model = Model.from_json(data, str(path))
-        return model if "generated" in data else library.complete(model)
-    name = library.known_name(content, str(path)) or UNDATED
-    return library.complete(replace(library.derive(content, str(path), name), descriptions={}))
+    data = _parse(read_bytes(path), str(path))
+    if not is_model(data):
+        raise InputError(f"{path} is not a model")
+    model = Model.from_json(data, str(path))
+    return model if "generated" in data else library.complete(model)
 
 
 def load_package(folder: Path) -> list[Model]:

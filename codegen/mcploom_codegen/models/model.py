@@ -69,6 +69,8 @@ class Model:
     """For an extension: the types that it takes from the core protocol."""
     deprecated: list[str] = field(default_factory=list)
     """Subjects: `Type` or `Type.key`."""
+    renamed: list[tuple[str, str]] = field(default_factory=list)
+    """The earlier name that a type keeps, and the one that its schema gives it."""
     descriptions: dict[str, str] = field(default_factory=dict)
     """The schema's own prose by subject, which is never saved."""
 

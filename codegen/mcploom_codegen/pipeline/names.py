@@ -22,20 +22,32 @@ RESERVED_CLASSES = frozenset(
     | {name for name in dir(builtins) if name[0].isupper()}
 )
 
-_WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z]+[0-9]*|[0-9]+[a-z]*")
+_WORDS = r"[A-Z]{{2,}}s(?![{0}])|[A-Z]+(?![{0}])[0-9]*|[A-Z]?[{0}]+[0-9]*|[0-9]+[{0}]*"
+_WORD = re.compile(_WORDS.format("a-z"))
+_WORD_OF_ANY_SCRIPT = re.compile(_WORDS.format(r"a-z\x80-\U0010ffff"))
 
 
-def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode())
+def _unaccented(text: str) -> str:
+    return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
 
 
 def snake_case(text: str, fallback: str = "field") -> str:
-    name = "_".join(words(text)).lower()
-    return name if name[:1].isalpha() else f"{fallback}_{name}".rstrip("_")
+    """Letters with no ASCII form stay. Without them, two names could differ only by their order in a list."""
+    if not text.isascii():
+        text = "".join(
+            _unaccented(each) or (each if f"a{each}".isidentifier() else " ") for each in _composed(text)
+        )
+    name = _composed("_".join(_WORD_OF_ANY_SCRIPT.findall(text)).lower())
+    return name if name[:1].isalpha() and name.isidentifier() else f"{fallback}_{name}".rstrip("_")
+
+
+def _composed(text: str) -> str:
+    """As Python reads an identifier."""
+    return unicodedata.normalize("NFKC", text)
 
 
 def pascal_case(text: str, fallback: str = "") -> str:
-    name = "".join(word[0].upper() + word[1:] for word in words(text))
+    name = "".join(word[0].upper() + word[1:] for word in _WORD.findall(_unaccented(text)))
     return name if name[:1].isalpha() else fallback + name
 
 

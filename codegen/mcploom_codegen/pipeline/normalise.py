@@ -4,9 +4,9 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.references import Place, References
 
 from . import shapes
 from .names import RESERVED_CLASSES, pascal_case, unique
@@ -103,10 +103,10 @@ class _Reader:
 
     def __init__(self, owner: Normaliser, document: Any, root_name: str | None) -> None:
         self.owner = owner
-        self.document = document
+        self.references = References(document)
         self.root_name = root_name
         self.refers_to_root = False
-        self.names: dict[tuple[str, ...], str] = {}
+        self.names: dict[Place, str] = {}
         self.raw: dict[str, Any] = {}
         self.new: list[str] = []
         self.simplified: dict[str, Schema] = {}
@@ -117,9 +117,9 @@ class _Reader:
             self.definition(name)
         _Lifter(self.owner, {name: self.simplified[name] for name in self.new}).run()
 
-    def name_for(self, path: tuple[str, ...]) -> str:
+    def name_for(self, path: Place) -> str:
         if path not in self.names:
-            raw = self.at(path)
+            raw = self.references.at(path)
             if path:
                 wanted = pascal_case(path[-1], "Type")
                 name, is_new = self.owner.named(wanted, json.dumps([path[-1], self.closure(raw)]))
@@ -132,25 +132,14 @@ class _Reader:
             self.refers_to_root = True
         return self.names[path]
 
-    def at(self, path: tuple[str, ...]) -> Any:
-        node = self.document
-        for step in path:
-            if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
-                node = node[int(step)]
-            elif isinstance(node, dict):
-                node = node.get(step)
-            else:
-                return None
-        return node
-
     def closure(self, raw: Any) -> list[Any]:
         """A definition with all that it refers to: two documents mean the same if these are equal."""
         found, seen = [raw], set()
         for node in found if self.root_name else ():
-            for path in paths_in(node):
+            for path in self.references.places_in(node):
                 if path not in seen:
                     seen.add(path)
-                    found.append(self.at(path))
+                    found.append(self.references.at(path))
         return found
 
     def definition(self, name: str) -> Schema:
@@ -177,13 +166,13 @@ class _Reader:
             return {} if raw else NEVER
         if not isinstance(raw, dict):
             return self.owner.problem(where, f"expected a schema, found {json.dumps(raw)[:40]}")
+        place = self.references.place(raw)
         raw = {key: value for key, value in raw.items() if self.well_formed(key, value, where)}
         parts = [self.simplify(part, where) for part in raw.get("allOf", ())]
         if "$ref" in raw:
-            parts.append(self.reference(raw["$ref"], where))
+            parts.append(self.reference(raw["$ref"], place, where))
         for branches in filter(None, (raw.get("anyOf"), raw.get("oneOf"))):
-            # Branches that only say which fields are required add nothing to a type.
-            if not all(isinstance(branch, dict) and branch.keys() == {"required"} for branch in branches):
+            if not _only_requires(branches):
                 parts.append(union(without(self.simplify(each, where), *_NOTES) for each in branches))
         schema = self.own_type(raw, where)
         for part in parts:
@@ -205,11 +194,10 @@ class _Reader:
         self.owner.problem(where, f"{key} cannot be {json.dumps(value)[:40]}")
         return False
 
-    def reference(self, pointer: str, where: str) -> Schema:
-        path = _path(pointer)
+    def reference(self, pointer: str, path: Place | None, where: str) -> Schema:
         if path is None:
             return self.owner.problem(where, f"the remote $ref {pointer!r} is never followed")
-        if self.at(path) is None:
+        if self.references.at(path) is None:
             return self.owner.problem(where, f"the $ref {pointer!r} is dangling: it points to nothing")
         return ref(self.name_for(path))
 
@@ -246,10 +234,27 @@ class _Reader:
         patterns = raw.get("patternProperties", {}).values()
         others = [*patterns, raw.get("additionalProperties", not patterns)]
         rest = union(without(self.simplify(other, where), *_NOTES) for other in others)
+        if "not" not in rest:
+            fields |= self.conditional_fields(raw, declared, rest, where)
         schema = _object(fields | {key: rest for key in required if key not in fields}, required, rest)
         if self.owner.keeps_titles and is_object(schema) and isinstance(raw.get("title"), str):
             schema["title"] = raw["title"]
         return schema
+
+    def conditional_fields(
+        self, raw: Schema, declared: Schema, rest: Schema, where: str
+    ) -> dict[str, Schema]:
+        """Those that only a condition or a choice of required fields names: callers need these too."""
+        versions: dict[str, list[Schema]] = {}
+        for branch in _conditional_branches(raw):
+            properties, required = branch.get("properties"), branch.get("required")
+            for key, field in properties.items() if isinstance(properties, dict) else ():
+                if key not in declared:
+                    versions.setdefault(key, []).append(self.simplify(field, f"{where}.{key}"))
+            for key in required if isinstance(required, list) else ():
+                if isinstance(key, str) and key not in declared:
+                    versions.setdefault(key, [])
+        return {key: _one_field(found) if found else rest for key, found in versions.items()}
 
     def field_type(self, raw: Any, where: str) -> Schema:
         warned = len(self.owner.warnings)
@@ -369,21 +374,28 @@ class _Lifter:
         return self.shared[place]
 
 
-def _path(pointer: str) -> tuple[str, ...] | None:
-    if not pointer.startswith("#"):
-        return None
-    steps = unquote(pointer).split("/")
-    return tuple(step.replace("~1", "/").replace("~0", "~") for step in steps[steps[0] == "#" :])
+def _only_requires(branches: list[Any]) -> bool:
+    """Branches that only say which fields are required add no alternatives to a type."""
+    return all(isinstance(branch, dict) and branch.keys() == {"required"} for branch in branches)
 
 
-def paths_in(node: Any) -> Iterator[tuple[str, ...]]:
-    """Where the local references in a raw schema point."""
-    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
-        path = _path(node["$ref"])
-        yield from [] if path is None else [path]
-    if isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
-            yield from paths_in(child)
+def _conditional_branches(raw: Schema) -> Iterator[Schema]:
+    """The schemas that hold for an object only under some condition."""
+    branches = [raw.get("then"), raw.get("else")]
+    for key in ("dependentSchemas", "dependencies"):
+        branches += raw[key].values() if isinstance(raw.get(key), dict) else ()
+    for key in ("anyOf", "oneOf"):
+        branches += raw[key] if isinstance(raw.get(key), list) and _only_requires(raw[key]) else ()
+    for branch in branches:
+        if isinstance(branch, dict):
+            yield branch
+            yield from _conditional_branches(branch)
+    for part in raw["allOf"] if isinstance(raw.get("allOf"), list) else ():
+        yield from _conditional_branches(part) if isinstance(part, dict) else ()
+
+
+def _one_field(versions: list[Schema]) -> Schema:
+    return versions[0] if len(versions) == 1 else union(without(each, *_NOTES) for each in versions)
 
 
 def _constants(values: list[Any]) -> Schema:

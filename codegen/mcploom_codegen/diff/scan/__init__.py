@@ -25,5 +25,6 @@ def find_uses(
         from mcploom_codegen.diff.scan.revisions import RevisionUses
 
         assert not isinstance(new, Contract)
-        project = Project(path, RevisionUses(changes, old.model, new.model).library, lambda method: ())
+        uses_of_types = RevisionUses(changes, old.model, new.model, is_extension=old.extension is not None)
+        project = Project(path, uses_of_types.library, lambda method: ())
     return list(project.uses()), project.unread

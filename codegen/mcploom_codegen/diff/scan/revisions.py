@@ -34,8 +34,8 @@ _CONSTRUCTORS = ("from_wire", "model_validate", "model_validate_json", "model_co
 
 
 class RevisionUses:
-    def __init__(self, changes: Iterable[Change], old: Model, new: Model) -> None:
-        self.old, self.new = old, new
+    def __init__(self, changes: Iterable[Change], old: Model, new: Model, *, is_extension: bool) -> None:
+        self.old, self.new, self.is_extension = old, new, is_extension
         self.methods = new.methods | old.methods
         self.wire_names = {python: wire for wire, python in method_names(self.methods).items()}
         self.types = new.types | old.types
@@ -101,9 +101,10 @@ class _Symbol(Value):
 
     @property
     def name(self) -> str:
-        """Nothing for code that is written for an extension, or for the new revision already."""
+        """Nothing for code that is written for the new revision already, or for an extension to both."""
         is_new = self.uses.new.module in self.path and self.uses.new.module != self.uses.old.module
-        return "" if is_new or "extensions" in self.path else self.path[-1]
+        is_apart = "extensions" in self.path and not self.uses.is_extension
+        return "" if is_new or is_apart else self.path[-1]
 
     @property
     def is_type(self) -> bool:
