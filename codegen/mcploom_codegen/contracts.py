@@ -16,6 +16,8 @@ FORMAT_KEY = "mcploomContract"
 FORMAT_VERSION = 1
 # Each list of a contract, and the key that tells its entries apart.
 IDENTITY = {"tools": "name", "prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
+# A tool's schemas, and what Python models and the APIs of model vendors call them.
+_SCHEMAS = {"inputSchema": ("input_schema", "parameters"), "outputSchema": ("output_schema",)}
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,12 @@ class Contract:
             *(_entries(body.get(kind), key, f"{source}: {kind}") for kind, key in IDENTITY.items())
         )
         for tool in contract.tools:
-            for key in ("inputSchema", "outputSchema"):
+            for key, lookalikes in _SCHEMAS.items():
+                if key not in tool and (found := next(filter(tool.get, lookalikes), None)):
+                    raise InputError(
+                        f"{source}: tool {tool['name']!r} has {found}, which on the wire is {key}: "
+                        "rename it, or save the contract with `mcploom snapshot`"
+                    )
                 if not isinstance(tool.get(key), dict | bool | None):
                     raise InputError(f"{source}: the {key} of tool {tool['name']!r} is not a JSON Schema")
         for prompt in contract.prompts:

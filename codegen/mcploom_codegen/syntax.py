@@ -42,7 +42,16 @@ def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
 
 
 def names_in(node: cst.CSTNode) -> set[str]:
-    return {each.value for each in walk(node) if type(each) is cst.Name}
+    """Not counting attributes and the keywords of calls."""
+    names, labels = set(), set()
+    for each in walk(node):
+        if type(each) is cst.Attribute:
+            labels.add(each.attr)
+        elif type(each) is cst.Arg and each.keyword:
+            labels.add(each.keyword)
+        elif type(each) is cst.Name and each not in labels:
+            names.add(each.value)
+    return names
 
 
 def statements_of(block: cst.Module | cst.BaseSuite) -> Iterator[cst.CSTNode]:

@@ -131,6 +131,47 @@ async def test_arguments_that_are_a_union_become_keywords(tmp_path):
     assert calls == [{"by": "name", "name": "tea"}]
 
 
+async def test_arguments_that_only_a_condition_names_can_be_given(tmp_path):
+    definition = tool("send", {"mode": TEXT})
+    definition["inputSchema"] |= {
+        "allOf": [
+            {"if": {"properties": {"mode": {"const": "file"}}}, "then": {"properties": {"path": TEXT}}}
+        ],
+        "dependentSchemas": {"mode": {"properties": {"retries": NUMBER}}},
+        "anyOf": [{"required": ["to"]}, {"required": ["mode"]}],
+    }
+    api, _ = generated(tmp_path, definition)
+    server, calls = recording(definition)
+    async with api.ApiClient(Client(server)) as client:
+        await client.send(mode="file", path="a.txt", retries=2, to="me")
+    assert calls == [{"mode": "file", "path": "a.txt", "retries": 2, "to": "me"}]
+
+
+async def test_names_in_other_scripts_are_kept(tmp_path):
+    definition = tool("search", {"关键词": TEXT, "页": NUMBER, "Größe": NUMBER, "имя файла": TEXT})
+    api, _ = generated(tmp_path, definition)
+    server, calls = recording(definition)
+    async with api.ApiClient(Client(server)) as client:
+        await client.search(关键词="茶", 页=2, große=3, имя_файла="a")
+    assert calls == [{"关键词": "茶", "页": 2, "Größe": 3, "имя файла": "a"}]
+
+
+def test_a_reference_by_anchor_or_by_id_is_followed(tmp_path):
+    definition = tool(
+        "draw", {"point": {"$ref": "#point"}, "tree": record(next={"$ref": "T0"}) | {"$id": "T0"}}
+    )
+    definition["inputSchema"]["$defs"] = {"Point": record(x=NUMBER) | {"$anchor": "point"}}
+    api, output = generated(tmp_path, definition)
+    assert "warning" not in output and "Any" not in (tmp_path / "api.py").read_text()
+    assert api.Point(x=1).x == 1
+
+
+def test_a_schema_under_its_python_name_is_not_taken_for_no_arguments(tmp_path):
+    dumped = save(tmp_path / "tools.json", tools=[{"name": "add", "input_schema": record(a=NUMBER)}])
+    output = mcploom("client", dumped, "--out", tmp_path / "api.py", status=2)
+    assert "has input_schema, which on the wire is inputSchema" in output
+
+
 async def test_a_server_that_has_changed_gives_a_clear_error(tmp_path):
     api, _ = generated(tmp_path, tool("total", returns=record(sum=NUMBER)))
     server, _ = recording(tool("total", returns=record(amount=NUMBER)), {"amount": 1})

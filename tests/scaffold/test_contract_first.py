@@ -101,6 +101,18 @@ async def test_a_handler_that_is_not_written_says_so(project):
             await client.read_resource("stock://123")
 
 
+async def test_a_remote_reference_is_a_warning_and_its_tool_lets_no_call_pass_unchecked(tmp_path):
+    contract = save(tmp_path / "shop.json", **CONTRACT)
+    output = mcploom("new", tmp_path / "shop", "--from", contract)
+    assert "every call of 'remote' will fail until you mend its inputSchema" in output
+    assert output.count("will fail") == 1
+    async with Client(project_module(tmp_path / "shop", "server").server) as client:
+        listed = {each.name: each.input_schema for each in (await client.list_tools()).tools}
+        result = await client.call_tool("remote", {"value": 1})
+    assert listed["remote"] == CONTRACT["tools"][2]["inputSchema"]
+    assert result.is_error and "https://schemas.invalid/value.json" in result.content[0].text
+
+
 async def test_schemas_that_the_protocol_forbids_are_mended(tmp_path):
     tools = [{"name": "any", "inputSchema": True, "outputSchema": True}, {"name": "bare"}]
     output = mcploom("new", tmp_path / "loose", "--from", save(tmp_path / "loose.json", tools=tools))

@@ -272,3 +272,49 @@ async def test_written_handlers_survive_the_move_to_the_new_notion_catalogue(tmp
     for check in (["check"], ["format", "--check"]):
         run = python("ruff", *check, "--no-cache", cwd=project.folder)
         assert run.returncode == 0, run.stdout
+
+
+def test_a_model_stays_for_a_file_in_newer_syntax_that_imports_it_under_another_name(tmp_path):
+    project = Project(tmp_path, tool("search", {"filter": record(state=TEXT)}))
+    helper = "from .generated import models as m\n\ntype Filter = m.SearchFilter\n"
+    project.handlers.with_name("helper.py").write_text(helper)
+    assert "models.SearchFilter is no longer in the contract" in project.sync(SEARCH)
+    assert project_module(project.folder, "generated.models").SearchFilter(state="open").state == "open"
+
+
+def test_the_base_class_may_be_imported_under_another_name(project):
+    text = project.handlers.read_text().replace("(HandlersBase)", "(Base)")
+    project.handlers.write_text(text.replace("import HandlersBase", "import HandlersBase as Base"))
+    assert "added more" in project.sync(SEARCH, tool("more"))
+
+
+@pytest.mark.anyio
+async def test_a_handler_under_a_condition_is_not_hidden_by_a_stub(project):
+    project.write("""
+        if __debug__:
+            async def search(self, ctx, **arguments):
+                return "mine"
+    """)
+    assert "search is not written directly in the class" in project.sync(tool("search", {"query": NUMBER}))
+    assert await project.call("search", {"query": 1}) == "mine"
+
+
+def test_a_new_argument_that_hides_a_name_of_the_body_is_reported(project):
+    project.write("""
+        async def search(self, ctx: Context, *, query: str, limit: int | None = None) -> ToolReply:
+            return format(self.sort(order=query))
+    """)
+    report = project.sync(
+        tool("search", dict.fromkeys(("query", "format", "sort", "order"), TEXT), ["query"])
+    )
+    assert [line for line in report.splitlines() if "uses" in line] == [
+        "search now has the argument format, and its body already uses that name"
+    ]
+
+
+def test_attributes_that_are_unpacked_are_not_taken_for_handlers(project):
+    project.write("""
+        def __init__(self) -> None:
+            self.store, self.cache = {}, {}
+    """)
+    assert "added cache_," in project.sync(SEARCH, tool("cache"))

@@ -3,10 +3,12 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from mcploom_codegen.contracts import Contract
+from mcploom.errors import SchemaError
+from mcploom.schemas import Validator
+from mcploom_codegen.contracts import Contract, Wire
 from mcploom_codegen.pipeline.output import MARK
 from mcploom_codegen.pipeline.render import format_files, render
 from mcploom_codegen.typed.interface import Interface, Names
@@ -38,8 +40,18 @@ def servable(contract: Contract) -> tuple[Contract, list[str]]:
             warnings.append(f'the inputSchema of {tool["name"]!r} lacks "type": "object", so it is added')
         if isinstance(schema := tool.get("outputSchema"), bool):
             tool = tool | {"outputSchema": {} if schema else {"not": {}}}
+        warnings += _unusable(tool)
         tools.append(tool)
     return replace(contract, tools=tools), warnings
+
+
+def _unusable(tool: Wire) -> Iterator[str]:
+    """The server checks each call against the schemas, and never lets one pass unchecked."""
+    for key in ("inputSchema", "outputSchema"):
+        try:
+            Validator(tool.get(key) or {})
+        except SchemaError as error:
+            yield f"every call of {tool['name']!r} will fail until you mend its {key}. {error}"
 
 
 def generate(

@@ -10,8 +10,8 @@ import libcst.matchers as m
 
 from mcploom_codegen.errors import InputError
 from mcploom_codegen.scaffold.imports import with_imports
-from mcploom_codegen.scaffold.signatures import merge_signature
-from mcploom_codegen.syntax import names_in, statements_of, text_of, walk
+from mcploom_codegen.scaffold.signatures import merge_signature, signature
+from mcploom_codegen.syntax import last_name, names_in, statements_of, text_of, walk
 from mcploom_codegen.typed.interface import Names
 
 BASE = "HandlersBase"
@@ -67,9 +67,10 @@ def _wire_names(arguments: Sequence[cst.Arg]) -> dict[str | None, str | None]:
 class HandlersFile:
     def __init__(self, path: Path, source: bytes) -> None:
         self.module = parse(source, path)
-        derives = m.Name(BASE) | m.Attribute(attr=m.Name(BASE))
         found = [
-            cls for cls in classes_of(self.module) if any(m.matches(b.value, derives) for b in cls.bases)
+            cls
+            for cls in classes_of(self.module)
+            if not _names_of_base(self.module).isdisjoint(last_name(each.value) for each in cls.bases)
         ]
         if len(found) != 1:
             raise InputError(f"{path} must have one class that derives from {BASE}, and it has {len(found)}")
@@ -91,9 +92,17 @@ class HandlersFile:
             block = cst.IndentedBlock([cst.SimpleStatementLine(block.body)], header=block.trailing_whitespace)
         assert isinstance(block, cst.IndentedBlock)
         body = [self._updated(statement, old, new) for statement in block.body]
-        # With more bases, or an assignment in the class, a handler that is not here may be written elsewhere.
-        elsewhere = old.methods.keys() if len(self._class.bases) > 1 else self.own_names
-        self.added = [name for name in new if name not in self.methods and name not in elsewhere]
+        absent = [name for name in new if name not in self.methods]
+        # With more bases, or one that is assigned or nested in the class, a handler may be written elsewhere.
+        elsewhere = self.own_names.union(old.methods if len(self._class.bases) > 1 else ())
+        self.added = [name for name in absent if name not in elsewhere]
+        self.notes += [
+            f"{name} is not written directly in the class: copy its new signature from generated/base.py"
+            for name in absent
+            if name in elsewhere
+            and name in old.methods
+            and signature(old.methods[name]) != signature(new[name])
+        ]
         if not self.added and not self.updated:
             return self.module
         additions = [
@@ -125,19 +134,24 @@ class HandlersFile:
         return merge.function
 
 
+def _names_of_base(module: cst.Module) -> set[str]:
+    imports = (each for each in statements_of(module) if isinstance(each, cst.ImportFrom))
+    aliases = (node for each in imports for node in walk(each) if isinstance(node, cst.ImportAlias))
+    return {BASE, *(each.evaluated_alias or BASE for each in aliases if each.evaluated_name == BASE)}
+
+
 def _looks_like_handler(method: cst.FunctionDef) -> bool:
     parameters = [*method.params.posonly_params, *method.params.params]
     return len(parameters) > 1 and parameters[1].name.value == "ctx"
 
 
 def _attributes(cls: cst.ClassDef) -> set[str]:
-    """What a class assigns to, in its body or on `self`."""
-    names = {
-        target.value
-        for statement in statements_of(cls.body)
-        for target in _targets(statement)
-        if isinstance(target, cst.Name)
-    }
+    """What a class assigns to, in its body or on `self`, and what it defines under a condition."""
+    names: set[str] = set()
+    for statement in statements_of(cls.body):
+        for node in () if isinstance(statement, cst.FunctionDef) else walk(statement):
+            bound = [node.name] if isinstance(node, cst.FunctionDef) else _targets(node)
+            names |= {each.value for each in bound if isinstance(each, cst.Name)}
     for method in methods_of(cls).values():
         for node in walk(method.body):
             names |= {target.attr.value for target in _targets(node) if _is_on_self(target)}

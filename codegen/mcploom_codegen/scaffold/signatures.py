@@ -25,7 +25,7 @@ class Merge:
 def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst.FunctionDef) -> Merge:
     """`old` and `new` are the generated versions. `mine` itself comes back if nothing has to change."""
     merge = Merge(mine)
-    if old and _signature(mine) == _signature(old) == _signature(new):
+    if old and signature(mine) == signature(old) == signature(new):
         return merge
     comments: list[str] = []
     before, after = _keywords(old), _keywords(new)
@@ -52,9 +52,10 @@ def merge_signature(mine: cst.FunctionDef, old: cst.FunctionDef | None, new: cst
     positional = [each for each in map(updated, own.params) if each]
     keywords = [each for each in map(updated, own.kwonly_params) if each]
     present = {each.name.value for each in (*positional, *keywords)}
-    keywords += [
-        each for name, each in after.items() if name not in present and not (takes_any and name in before)
-    ]
+    added = [name for name in after if name not in present and not (takes_any and name in before)]
+    keywords += [after[name] for name in added]
+    for name in sorted(names_in(mine.body).intersection(added)) if added else ():
+        merge.notes.append(f"now has the argument {name}, and its body already uses that name")
     # Arguments come by keyword, so any that a new default would leave out of order can move behind the star.
     if not _defaults_come_last(positional):
         first = next(index for index, each in enumerate(positional) if each.name.value in after)
@@ -109,7 +110,7 @@ def _with_parameters(
     )
 
 
-def _signature(function: cst.FunctionDef) -> tuple[Hashable, Hashable]:
+def signature(function: cst.FunctionDef) -> tuple[Hashable, Hashable]:
     return meaning(function.params), meaning(function.returns)
 
 
