@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from mcploom.files import write_atomically
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes, write_file
 
 Wire = dict[str, Any]
 
@@ -77,10 +77,7 @@ class Contract:
         return text.encode(errors="backslashreplace").decode() + "\n"
 
     def save(self, path: str | PathLike[str]) -> None:
-        try:
-            write_atomically(Path(path), self.to_text())
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
+        write_file(Path(path), self.to_text())
 
 
 def is_contract(data: Any) -> bool:
@@ -89,9 +86,7 @@ def is_contract(data: Any) -> bool:
 
 def read_json(path: Path) -> Any:
     try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        return json.loads(read_bytes(path))
     except ValueError as error:
         raise InputError(f"{path} is not JSON: {error}") from error
     except RecursionError as error:

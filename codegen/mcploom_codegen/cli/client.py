@@ -1,11 +1,12 @@
 import keyword
+import os
 from pathlib import Path
 
 import click
 
-from mcploom.files import write_atomically
 from mcploom_codegen.cli.options import server_options
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes, write_file
 from mcploom_codegen.pipeline.names import RESERVED_CLASSES, pascal_case
 from mcploom_codegen.pipeline.output import MARK
 from mcploom_codegen.targets import TargetCommand, fetch_contract
@@ -52,10 +53,7 @@ def command(
         return
     for warning in interface.warnings:
         echo(f"warning: {warning}", err=True)
-    try:
-        write_atomically(out, text)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from error
+    write_file(out, text)
     count = len(interface.operations)
     echo(f"Wrote {out}: {name} and Sync{name}, with {count} method{'s' * (count != 1)}.")
 
@@ -73,12 +71,9 @@ def _class_name(given: str | None, out: Path) -> str:
 
 
 def _saved(out: Path) -> bytes | None:
-    try:
-        content = out.read_bytes()
-    except FileNotFoundError:
+    if not os.path.exists(out):
         return None
-    except OSError as error:
-        raise InputError(f"cannot read {out}: {error.strerror}") from error
+    content = read_bytes(out)
     if content.strip() and MARK.encode() not in content[:4000]:
         raise InputError(f"mcploom did not generate {out}; move it, or choose another file")
     return content

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes
 from mcploom_codegen.pipeline.output import check_replaceable, replace_folder, stale_files
 from mcploom_codegen.terminal import printable
 
@@ -40,7 +41,7 @@ def command(
     from rich.console import Console
 
     from mcploom_codegen.bindings import generate_bindings
-    from mcploom_codegen.models.library import enclosing_checkout, project_library, read_bytes
+    from mcploom_codegen.models.library import enclosing_checkout, project_library
 
     if not (package.isidentifier() and package.isascii()) or keyword.iskeyword(package):
         raise InputError(f"--package takes a name that Python can import, not {package!r}")

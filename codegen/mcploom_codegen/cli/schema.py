@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from mcploom.files import write_atomically
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes, write_file
 
 OFFICIAL = "https://raw.githubusercontent.com/modelcontextprotocol/modelcontextprotocol/main"
 
@@ -37,7 +37,6 @@ def add(source: str, revision: str | None, extension: str | None, repository: st
         file_stem,
         project_folder,
         project_library,
-        read_bytes,
     )
 
     url = source if source.lower().startswith(("http://", "https://")) else None
@@ -53,10 +52,7 @@ def add(source: str, revision: str | None, extension: str | None, repository: st
     path = project_folder() / f"{file_stem(model)}.json"
     if path.exists() and not library.is_model_file(path):
         raise InputError(f"{path} is not a model, and would be overwritten; move it first")
-    try:
-        write_atomically(path, model.to_text())
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    write_file(path, model.to_text())
     click.echo(f"Wrote {path}. Methods: {len(model.methods)}. Types: {len(model.types)}.")
     if extension and not library.own_overlay(model):
         click.echo(f"An overlay for it goes in {project_folder() / 'overlays' / file_stem(model)}.toml.")

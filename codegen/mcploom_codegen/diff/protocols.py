@@ -85,10 +85,9 @@ def read_protocol(path: Path, document: Any) -> Protocol:
     """`document` is the JSON at `path`, if that is a file."""
     known = {model.name: model for model in library().saved("revision")}
     if document is None and not path.is_dir():
-        if (bare := known.get(path.name)) is None:
-            raise InputError(f"there is no model of revision {path}; there are {', '.join(known)}")
+        named = library().revision(path.name)
         folder = Path(mcploom_protocol.__path__[0])
-        return Protocol(library().complete(bare), bare, bare.name, _bindings(folder, bare))
+        return Protocol(library().complete(named), named, named.name, _bindings(folder, named))
     if is_model(document) and document.get("kind") == "extension":
         return _extension(Model.from_json(document, str(path)), {})
     if document is None or is_model(document):

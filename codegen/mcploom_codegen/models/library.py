@@ -12,6 +12,7 @@ from typing import Any
 
 from mcploom_codegen.assets import asset_folder
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes
 from mcploom_codegen.pipeline.shapes import Types, reachable
 
 from .derive import derive
@@ -66,6 +67,13 @@ class Library:
     def saved(self, kind: str) -> list[Model]:
         """Without their overlays."""
         return [model for _, model in sorted(self._models.items()) if model.kind == kind]
+
+    def revision(self, name: str) -> Model:
+        """Without its overlays."""
+        known = {model.name: model for model in self.saved("revision")}
+        if name not in known:
+            raise InputError(f"there is no model of revision {name}; there are {', '.join(known)}")
+        return known[name]
 
     @cached_property
     def revisions(self) -> list[Model]:
@@ -224,10 +232,7 @@ def load_model(source: str | Path) -> Model:
         return load_package(path)[-1]
     library = Library()
     if isinstance(source, str) and is_revision(source) and not path.exists():
-        known = {model.name: model for model in library.revisions}
-        if source not in known:
-            raise InputError(f"there is no model of revision {source}; there are {', '.join(known)}")
-        return known[source]
+        return library.complete(library.revision(source))
     data = _parse(read_bytes(path), str(path))
     if not is_model(data):
         raise InputError(f"{path} is not a model")
@@ -244,13 +249,6 @@ def load_package(folder: Path) -> list[Model]:
     if len({path.parent.parent for path in paths}) > 1:
         raise InputError(f"{folder} holds several generated packages; name one of them")
     return [load_model(path) for path in paths]
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
 def _parse(content: bytes, where: str) -> Any:

@@ -16,6 +16,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes
 from mcploom_codegen.pipeline import shapes
 from mcploom_codegen.pipeline.names import pascal_case
 from mcploom_codegen.pipeline.shapes import Schema, Types, is_object, ref
@@ -85,9 +86,9 @@ class Overlay(_Table):
     @classmethod
     def read(cls, path: Path) -> "Overlay":
         try:
-            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")) | {"file": str(path)})
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
+            return cls.model_validate(
+                tomllib.loads(read_bytes(path).decode("utf-8-sig")) | {"file": str(path)}
+            )
         except ValidationError as error:
             raise InputError(f"{path} is not a valid overlay: {first_problem(error)}") from error
         except ValueError as error:

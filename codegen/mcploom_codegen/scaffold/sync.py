@@ -8,9 +8,9 @@ from pathlib import Path
 
 import libcst as cst
 
-from mcploom.files import write_atomically
 from mcploom_codegen.contracts import Contract
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes, write_file
 from mcploom_codegen.pipeline import output
 from mcploom_codegen.scaffold.generated import generate, servable
 from mcploom_codegen.scaffold.handlers import Base, HandlersFile, parse
@@ -35,7 +35,7 @@ class Layout:
         if path is None:
             raise InputError(f"there is no pyproject.toml in {start.resolve()} or above it")
         try:
-            settings = tomllib.loads(_read(path).decode("utf-8-sig")).get("tool", {}).get("mcploom", {})
+            settings = tomllib.loads(read_bytes(path).decode("utf-8-sig")).get("tool", {}).get("mcploom", {})
         except ValueError as error:
             raise InputError(f"{path} is not TOML: {error}") from None
         if not all(isinstance(settings.get(key), str) for key in ("contract", "package")):
@@ -65,10 +65,7 @@ class Plan:
     def apply(self) -> None:
         # The old base class goes last: after an interruption, the next sync still has it to compare with.
         for path, content in self.edits.items():
-            try:
-                write_atomically(path, content)
-            except OSError as error:
-                raise InputError(f"cannot write {path}: {error.strerror}") from error
+            write_file(path, content)
         if output.stale_files(self.folder, self.generated):
             output.replace_folder(self.folder, self.generated)
 
@@ -76,7 +73,7 @@ class Plan:
 def plan_sync(layout: Layout, contract: Contract) -> Plan:
     folder, path = layout.package / "generated", layout.package / "handlers.py"
     output.check_replaceable(folder)
-    original = _read(path)
+    original = read_bytes(path)
     handlers = HandlersFile(path, original)
     old = Base.read(_generated(folder / "base.py"))
     contract, warnings = servable(contract)
@@ -115,23 +112,16 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
 def _other_sources(package: Path, handlers: Path, generated: Path) -> Iterator[cst.Module]:
     """The user's other files that may name a model."""
     for path in sorted(package.rglob("*.py")):
-        if path != handlers and generated not in path.parents and b"models" in (source := _read(path)):
+        if path != handlers and generated not in path.parents and b"models" in (source := read_bytes(path)):
             yield parse(source, path)
 
 
 def _generated(path: Path) -> cst.Module:
     """A generated module, which is empty if the user has deleted it."""
-    text = _read(path).decode("utf-8-sig", "replace").replace("\r\n", "\n") if path.exists() else ""
+    text = read_bytes(path).decode("utf-8-sig", "replace").replace("\r\n", "\n") if path.exists() else ""
     try:
         return cst.parse_module(text)
     except cst.ParserSyntaxError:
         raise InputError(
             f"{path} is not valid Python: restore it, or delete the folder {path.parent}"
         ) from None
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error

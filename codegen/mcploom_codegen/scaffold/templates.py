@@ -13,6 +13,7 @@ import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import read_bytes
 
 SUFFIX = ".jinja"
 _LITTER = {
@@ -46,15 +47,13 @@ def render_folder(folder: Path, context: Mapping[str, Any]) -> dict[str, File]:
             continue
         try:
             name = environment.from_string(relative.as_posix()).render(context)
-            content = path.read_bytes()
+            content = read_bytes(path)
             if name.endswith(SUFFIX):
                 content = environment.from_string(content.decode("utf-8-sig")).render(context).encode()
         except jinja2.TemplateSyntaxError as error:
             raise InputError(f"{path}, line {error.lineno}: {error.message}") from None
         except (jinja2.TemplateError, UnicodeDecodeError, TypeError) as error:
             raise InputError(f"{path}: {error}") from None
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from None
         place = PurePosixPath(name.removesuffix(SUFFIX))
         if place.is_absolute() or ".." in place.parts or not place.parts:
             raise InputError(f"{path} would be written to {name!r}, which is not a file in the project")

@@ -10,8 +10,6 @@ from mcploom_codegen.targets.parsing import (
     Target,
     TargetCommand,
     UrlTarget,
-    command_target,
-    load_server,
     parse_target,
     python_target,
 )
@@ -25,12 +23,10 @@ __all__ = [
     "Target",
     "TargetCommand",
     "UrlTarget",
-    "command_target",
     "connect",
     "contract_of",
     "endpoint_of",
     "fetch_contract",
-    "load_server",
     "parse_target",
     "python_target",
 ]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import click
@@ -19,7 +19,6 @@ from mcploom_codegen.targets.loading import PythonTarget
 
 if TYPE_CHECKING:
     from mcploom.host.config import Config
-    from mcploom.server import Server
 
 COMMAND_PREFIX = "stdio:"
 FORMS = "file.py[:name], module:name, a URL, a contract file, config.json#server, or -- command args"
@@ -65,7 +64,7 @@ class TargetCommand(click.Command):
                 groups.append([])
             else:
                 groups[-1].append(word)
-        plain, targets = groups[0], [command_target(words) for words in groups[1:]]
+        plain, targets = groups[0], [_command_target(words) for words in groups[1:]]
         return super().parse_args(ctx, targets + plain if self.target_leads else plain + targets)
 
 
@@ -73,7 +72,7 @@ class LeadingTargetCommand(TargetCommand):
     target_leads = True
 
 
-def command_target(words: Sequence[str]) -> str:
+def _command_target(words: Sequence[str]) -> str:
     return COMMAND_PREFIX + shlex.join(words)
 
 
@@ -168,8 +167,3 @@ def python_target(text: str) -> PythonTarget:
             f"this needs a server written in Python, as file.py[:name] or module:name, not {text}"
         )
     return target
-
-
-def load_server(text: str) -> "Server[Any]":
-    """Imports a Python TARGET into this process."""
-    return python_target(text).load()

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from mcploom.files import write_atomically
 from mcploom.jsonrpc import Wire
 from mcploom_codegen.errors import InputError
+from mcploom_codegen.files import write_file
 from mcploom_codegen.terminal.text import echo
 
 
@@ -46,10 +46,7 @@ def save(blocks: Sequence[Wire], out: Path) -> None:
             click.echo(_as_bytes(part), nl=False)
             continue
         path = out if len(chosen) == 1 else out.with_stem(f"{out.stem}-{number}")
-        try:
-            write_atomically(path, _as_bytes(part))
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from None
+        write_file(path, _as_bytes(part))
         echo(f"Saved {path}", err=True)
 
 
