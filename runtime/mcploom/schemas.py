@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 from mcploom.errors import InvalidValueError, SchemaError
 from mcploom.jsonrpc import Wire, is_deeper, location
@@ -90,8 +91,11 @@ def _with_clock(schema: Wire) -> Wire:
     copy = map_children(schema, _with_clock)
     for keyword in _REFERENCES:
         if isinstance(copy.get(keyword), str) and isinstance(copy.setdefault("allOf", []), list):
+            # Generators write the names of generic types as they are, as in `#/$defs/Page[Issue]`.
+            address, mark, fragment = copy.pop(keyword).partition("#")
+            reference = address + mark + quote(fragment, safe="/$%")
             # Out of time, the first branch holds and the second is never looked at. Every draft has `anyOf`.
-            copy["allOf"].append({"anyOf": [{"not": {_CLOCK_KEYWORD: True}}, {keyword: copy.pop(keyword)}]})
+            copy["allOf"].append({"anyOf": [{"not": {_CLOCK_KEYWORD: True}}, {keyword: reference}]})
     return copy
 
 

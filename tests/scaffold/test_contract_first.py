@@ -110,7 +110,18 @@ async def test_a_remote_reference_is_a_warning_and_its_tool_lets_no_call_pass_un
         listed = {each.name: each.input_schema for each in (await client.list_tools()).tools}
         result = await client.call_tool("remote", {"value": 1})
     assert listed["remote"] == CONTRACT["tools"][2]["inputSchema"]
-    assert result.is_error and "https://schemas.invalid/value.json" in result.content[0].text
+    assert result.is_error and result.content[0].text.startswith("Cannot check the arguments of remote")
+    assert "https://schemas.invalid/value.json" in result.content[0].text
+
+
+async def test_a_reference_may_name_a_generic_type(tmp_path):
+    definition = tool("store", {"page": {"$ref": "#/$defs/Page[Café order]"}})
+    definition["inputSchema"]["$defs"] = {"Page[Café order]": record(size=NUMBER)}
+    output = mcploom("new", tmp_path / "shop", "--from", save(tmp_path / "shop.json", tools=[definition]))
+    assert "warning" not in output
+    async with Client(project_module(tmp_path / "shop", "server").server) as client:
+        good, bad = [await client.call_tool("store", {"page": {"size": size}}) for size in (1, [])]
+    assert "not implemented yet" in good.content[0].text and "page.size" in bad.content[0].text
 
 
 async def test_schemas_that_the_protocol_forbids_are_mended(tmp_path):

@@ -76,8 +76,10 @@ class FunctionEntry(Entry):
         function = self.function
         try:
             values = function.bind(arguments)
-        except (InvalidValueError, SchemaError) as error:
+        except InvalidValueError as error:
             raise self.refusal(f"Invalid arguments for {self.definition['name']}: {error}") from None
+        except SchemaError as error:
+            raise self.refusal(f"Cannot check the arguments of {self.definition['name']}: {error}") from None
         if function.signature.questions and (questions := function.gather_answers(request, values)):
             return {"resultType": INPUT_REQUIRED, "inputRequests": questions}
         return await self.run(request, values)
