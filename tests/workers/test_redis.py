@@ -235,7 +235,10 @@ async def test_forked_workers_are_replaced_and_stop_with_their_supervisor(fleet)
         (first,) = await pids(client, 1)
         wait_until(lambda: len(fleet.redis.keys("*:alive:*")) == 2)
         os.kill(first, signal.SIGKILL)
-        wait_until(lambda: "is replaced" in server.log.read_text() and len(supervisor.children()) == 2)
+        # In a thread, so that the client sees its idle connection to that worker close.
+        await anyio.to_thread.run_sync(
+            wait_until, lambda: "is replaced" in server.log.read_text() and len(supervisor.children()) == 2
+        )
         assert not (await client.call_tool("ask_twice", {"label": "after"})).is_error
     workers = supervisor.children()
     server.terminate()
