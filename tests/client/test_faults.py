@@ -249,6 +249,15 @@ async def test_closing_finishes_though_its_task_is_cancelled():
     await until(lambda: not child.is_running() and asyncio.all_tasks() <= before)
 
 
+async def test_refusal_shows_the_message_of_its_json():
+    with serving(Site()) as site:
+        body = {"jsonrpc": "2.0", "error": {"code": -32600, "message": "Try /mcp"}}
+        site.raw["tools/call"] = lambda request: request.reply(404, body)
+        async with Client(site.url) as client:
+            with pytest.raises(HTTPStatusError, match=r"404 .*/mcp: Try /mcp$"):
+                await client.call_tool("t")
+
+
 def acknowledgement(request):
     params = {**request.message["params"], "_meta": {SUBSCRIPTION: request.message["id"]}}
     return event({"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": params})

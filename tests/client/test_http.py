@@ -169,7 +169,7 @@ async def test_headers_mirror_the_request(site, caplog):
 
 def test_header_with_a_line_break_is_refused():
     with pytest.raises(DefinitionError, match="authorization"):
-        Client("http://127.0.0.1/mcp", auth="token\n")
+        Client("http://127.0.0.1/mcp", auth="token\nx-other: 1")
 
 
 async def test_header_mismatch_lists_again_and_retries(site):

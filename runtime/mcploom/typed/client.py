@@ -5,9 +5,11 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from mcploom.errors import InvalidResponseError, ToolError
 from mcploom.jsonrpc import Wire, describe
+from mcploom.protocol import load_protocol
 from mcploom.typed.values import UNSET, from_wire, to_wire
 from mcploom.uritemplate import URITemplate
 from mcploom_protocol.client import CallOptions
@@ -62,7 +64,7 @@ class TypedClient(_Options):
         extra: Mapping[str, Any] | None = None,
     ) -> T:
         result = await self.client.call_tool(name, _given(arguments, nullable, extra), **self._options)
-        value: T = _value(name, result, returns, wrapped)
+        value: T = _value(name, result, returns, wrapped, self.client.revision)
         return value
 
     async def _get_prompt(self, name: str, arguments: Wire) -> GetPromptResult:
@@ -96,7 +98,7 @@ class SyncTypedClient(_Options):
         extra: Mapping[str, Any] | None = None,
     ) -> T:
         result = self.client.call_tool(name, _given(arguments, nullable, extra), **self._options)
-        value: T = _value(name, result, returns, wrapped)
+        value: T = _value(name, result, returns, wrapped, self.client.revision)
         return value
 
     def _get_prompt(self, name: str, arguments: Wire) -> GetPromptResult:
@@ -119,18 +121,21 @@ def _given(arguments: Wire, nullable: Collection[str] = (), extra: Mapping[str, 
     return given | {key: to_wire(value) for key, value in extra.items()}
 
 
-def _value(tool: str, result: CallToolResult, returns: Any, wrapped: bool) -> Any:
+def _value(tool: str, result: CallToolResult, returns: Any, wrapped: bool, revision: str) -> Any:
     if result.is_error:
         raise ToolError(_text(result) or f"The tool {tool!r} failed, and gave no reason")
     if returns is ToolResult:
         return ToolResult.model_construct(result.model_fields_set, **dict(result))
-    if "structured_content" not in result.model_fields_set:
-        raise InvalidResponseError(f"The tool {tool!r} gave no structured result")
     value = result.structured_content
-    # Older revisions put a result that is no object under `result`, whichever one the contract came from.
-    readings = [value]
-    if isinstance(value, dict) and "result" in value:
+    if "structured_content" not in result.model_fields_set:
+        if _has_structured_results(revision) or [block.type for block in result.content] != ["text"]:
+            raise InvalidResponseError(f"The tool {tool!r} gave no structured result on revision {revision}")
+        readings = _readings_of(_text(result))
+    elif isinstance(value, dict) and "result" in value:
+        # Older revisions put a result that is no object under `result`, whichever one the contract came from.
         readings = [value["result"]] if wrapped else [value, value["result"]] if len(value) == 1 else [value]
+    else:
+        readings = [value]
     faults = []
     for reading in readings:
         try:
@@ -141,6 +146,21 @@ def _value(tool: str, result: CallToolResult, returns: Any, wrapped: bool) -> An
         f"The result of the tool {tool!r} does not fit this generated client ({faults[0]}). "
         "If the server has changed, run `mcploom client` again"
     )
+
+
+def _has_structured_results(name: str) -> bool:
+    revision = load_protocol(None).revision(name)
+    sample: Wire = {"content": [], "structuredContent": {}}
+    return revision is None or "structuredContent" in revision.project_result("tools/call", sample)
+
+
+def _readings_of(text: str) -> list[Any]:
+    """Before structured results, a string went as itself and any other value as JSON."""
+    try:
+        value = from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return [text]
+    return [text] if isinstance(value, str) else [value, text]
 
 
 def _text(result: CallToolResult) -> str:

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 import httpx
 import sniffio
+from pydantic_core import from_json
 
 from mcploom.client.call import Pause
 from mcploom.errors import DefinitionError, HTTPStatusError, LimitError, TransportError
@@ -219,7 +220,7 @@ class Endpoint(httpx.AsyncBaseTransport):
         message = f"HTTP {response.status_code} {response.reason_phrase} from {label(response.url)}"
         if response.has_redirect_location and (target := _redirect_target(response)):
             message += f": the redirect to {label(target)} is not followed. If you trust it, use that URL"
-        elif text := " ".join(body[:300].decode(errors="replace").split()):
+        elif text := " ".join(_reason_in(body)[:300].split()):
             message += f": {text}"
         return HTTPStatusError(message, response.status_code), body
 
@@ -243,6 +244,13 @@ def _header_value(name: str, value: object) -> str:
     if not ((text := name + value.strip()).isprintable() and text.isascii()):
         raise DefinitionError(f"The header {name!r} holds a line break or another illegal character")
     return value.strip()
+
+
+def _reason_in(body: bytes) -> str:
+    try:
+        return str(from_json(body)["error"]["message"])
+    except (ValueError, LookupError, TypeError):
+        return body.decode(errors="replace")
 
 
 def _redirect_target(response: httpx.Response) -> httpx.URL | None:
