@@ -41,16 +41,19 @@ def command(
         raise click.ClickException(f"there is no {out}: run this without --check to write it")
     contract = fetch_contract(target, env=env, headers=headers)
 
-    from mcploom_codegen.typed.client import drift, generate_client
+    from mcploom_codegen.typed.client import digest, drift, generate_client
 
     text, interface = generate_client(contract, name)
-    differences = [] if saved is None else drift(saved, text)
-    if check and differences:
-        echo("\n".join(differences))
-        raise click.ClickException(f"{out} does not match the server: run this without --check to update it")
-    if saved is not None and not differences:
-        echo(f"{out} is up to date.")
-        return
+    # Parsing a large client is slow, and one for another contract is replaced in any case.
+    if saved is not None and (check or digest(contract).encode() in saved):
+        if not (differences := drift(saved, text)):
+            echo(f"{out} is up to date.")
+            return
+        if check:
+            echo("\n".join(differences))
+            raise click.ClickException(
+                f"{out} does not match the server: run this without --check to update it"
+            )
     for warning in interface.warnings:
         echo(f"warning: {warning}", err=True)
     write_file(out, text)

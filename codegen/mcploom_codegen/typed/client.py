@@ -19,18 +19,26 @@ def client_source(contract: Contract, name: str = "ServerClient") -> str:
 
 
 def generate_client(contract: Contract, name: str) -> tuple[str, Interface]:
-    # Resources come and go as a server runs, and `Client.read_resource` needs only their URI.
-    contract = replace(contract, resources=())
-    interface = Interface(contract, reserved=(name, f"Sync{name}"))
+    interface = Interface(_without_resources(contract), reserved=(name, f"Sync{name}"))
     source = Source(interface)
     text = render(
         "clients/client.py.jinja",
         name=name,
-        digest=hashlib.sha256(contract.to_text().encode()).hexdigest()[:16],
+        digest=digest(contract),
         source=source,
         methods=[source.client_method(operation) for operation in interface.operations],
     )
     return format_files({"client.py": text})["client.py"], interface
+
+
+def digest(contract: Contract) -> str:
+    """What a client's docstring says of the contract that it was made from."""
+    return hashlib.sha256(_without_resources(contract).to_text().encode()).hexdigest()[:16]
+
+
+def _without_resources(contract: Contract) -> Contract:
+    """They come and go as a server runs, and `Client.read_resource` needs only their URI."""
+    return replace(contract, resources=())
 
 
 def drift(saved: bytes, fresh: str) -> list[str]:
