@@ -318,3 +318,11 @@ def test_attributes_that_are_unpacked_are_not_taken_for_handlers(project):
             self.store, self.cache = {}, {}
     """)
     assert "added cache_," in project.sync(SEARCH, tool("cache"))
+
+
+def test_a_name_that_the_files_encoding_lacks_is_refused(project):
+    project.handlers.write_bytes(b"# coding: latin-1\n" + project.handlers.read_bytes())
+    save(project.folder / "contract.json", tools=[tool("search", {"关键词": TEXT})])
+    before = contents(project.folder)
+    assert "save it as UTF-8" in mcploom("sync", project.folder, status=2)
+    assert contents(project.folder) == before

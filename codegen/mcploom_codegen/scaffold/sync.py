@@ -16,6 +16,7 @@ from mcploom_codegen.scaffold.generated import generate, servable
 from mcploom_codegen.scaffold.handlers import Base, HandlersFile, parse
 from mcploom_codegen.scaffold.imports import tidied
 from mcploom_codegen.scaffold.retired import with_retired
+from mcploom_codegen.syntax import names_in
 from mcploom_codegen.typed.interface import Operation, label
 
 
@@ -82,9 +83,7 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
 
     edited = handlers.update(old, cst.parse_module(generated.stubs))
     if edited is not handlers.module:
-        # What the file's encoding lacks can only be in a new string, where an escape means the same.
-        content = edited.code.encode(edited.encoding, "backslashreplace")
-        plan.edits[path] = tidied(original, content, path)
+        plan.edits[path] = tidied(original, _encoded(edited, path), path)
     current: dict[tuple[str, str], Operation] = {
         (each.kind, each.key): each for each in generated.interface.operations
     }
@@ -107,6 +106,17 @@ def plan_sync(layout: Layout, contract: Contract) -> Plan:
         f"models.{name} is no longer in the contract, and stays while your code names it" for name in named
     ]
     return plan
+
+
+def _encoded(module: cst.Module, path: Path) -> bytes:
+    code = module.code
+    content = code.encode(module.encoding, "backslashreplace")
+    # An escape means the same in a string, and is no Python in a name.
+    if content.decode(module.encoding) != code:
+        for name in sorted(names_in(module)):
+            if name.encode(module.encoding, "replace").decode(module.encoding) != name:
+                raise InputError(f"{path} is in {module.encoding}, which has no {name!r}: save it as UTF-8")
+    return content
 
 
 def _other_sources(package: Path, handlers: Path, generated: Path) -> Iterator[cst.Module]:
