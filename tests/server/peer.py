@@ -11,7 +11,6 @@ import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from tests.support import needs
 from tests.support.official import REVISIONS, check_message
 
 OLD, NEW = REVISIONS[-2:]
@@ -125,9 +124,7 @@ class Peer:
         for message in parsed if isinstance(parsed, list) else [parsed]:
             # The older schemas have no form for the answer to a message whose id cannot be read.
             revision = NEW if "error" in message and "id" not in message else self.revision
-            # Without the official schemas, all else about the server can still be tested.
-            if needs.expects_shared():
-                check_message(revision, message, self._methods.get(message.get("id")))
+            check_message(revision, message, self._methods.get(message.get("id")))
             self.inbox.append(message)
 
     def response(self, id):

@@ -16,10 +16,6 @@ def missing(reason):
     pytest.skip(reason, allow_module_level=True)
 
 
-def expects_shared():
-    return os.environ.get("CI") == "true" or (ROOT.parent / "shared").exists()
-
-
 def shared(*parts):
     """A path under ../shared."""
     path = ROOT.parent.joinpath("shared", *parts)
