@@ -4,10 +4,11 @@ import asyncio
 import contextvars
 import logging
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
 import anyio
 
+T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 logger = logging.getLogger("mcploom")
@@ -21,6 +22,20 @@ def current_loop() -> Any:
         import trio
 
         return trio.lowlevel.current_trio_token()
+
+
+async def uninterrupted(work: Awaitable[T]) -> T:
+    """Puts a cancellation off until `work` is done, also asyncio's own, which ignores anyio's shields."""
+    with anyio.CancelScope(shield=True):
+        if not isinstance(current_loop(), asyncio.AbstractEventLoop):
+            return await work
+        task = asyncio.ensure_future(work)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            await asyncio.wait([task])
+            raise
+    raise AssertionError("nothing cancels this scope")
 
 
 class Background:

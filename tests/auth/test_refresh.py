@@ -1,5 +1,6 @@
 """Staying signed in: the store, and refreshing a token that rotates."""
 
+import asyncio
 import json
 import stat
 import sys
@@ -108,6 +109,20 @@ async def test_cancelling_a_call_in_mid_refresh_does_not_lose_the_login(provider
             while not provider.requests["refresh_token"]:
                 await anyio.sleep(0.01)
             tasks.cancel_scope.cancel()
+    assert await name_at(url) == "alice"
+    assert provider.requests["refresh_token"] == 1
+
+
+async def test_nor_does_asyncios_own_cancellation(provider, url, login, skip_ahead):
+    provider.token_delay = 0.5
+    async with Client(url, auth=stored_auth(url)) as client:
+        skip_ahead(4000)
+        call = asyncio.create_task(whoami(client))
+        while not provider.requests["refresh_token"]:
+            await anyio.sleep(0.01)
+        call.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await call
     assert await name_at(url) == "alice"
     assert provider.requests["refresh_token"] == 1
 

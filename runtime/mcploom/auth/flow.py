@@ -4,14 +4,13 @@ import logging
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Generator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Generator, Iterable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from threading import Lock
 from typing import ClassVar, TypedDict
 
-import anyio
 import httpx
 
 from mcploom.auth import urls
@@ -23,6 +22,7 @@ from mcploom.auth.fetch import AddressGuard, Fetcher
 from mcploom.auth.proofs import DPoP, SigningKey
 from mcploom.auth.scopes import scope_list
 from mcploom.auth.store import Login, Tokens, TokenStore, holding
+from mcploom.concurrency import uninterrupted
 from mcploom.errors import AuthError
 
 # New tokens for one request: enough for a refresh, a sign-in and a step-up.
@@ -187,17 +187,19 @@ class Flow(httpx.Auth, ABC):
             # Its address passed the guard when the user signed in.
             endpoint = self._endpoint(Fetcher(fetcher.transport), login)
             # Once the issuer has rotated the refresh token, to miss its answer is to lose the login.
-            with anyio.CancelScope(shield=True):
-                try:
-                    tokens = await endpoint.request(form, tokens.dpop_key)
-                except OAuthError as error:
-                    if error.error in ("temporarily_unavailable", "server_error"):
-                        raise
-                    logger.info("The login for %s has ended: %s", excerpt(login.resource), error)
-                    tokens = None
-                login = login.model_copy(update={"tokens": tokens})
-                self.store.save(login)
-            return login
+            return await uninterrupted(self._rotate(login, endpoint.request(form, tokens.dpop_key)))
+
+    async def _rotate(self, login: Login, request: Awaitable[Tokens]) -> Login:
+        try:
+            tokens = await request
+        except OAuthError as error:
+            if error.error in ("temporarily_unavailable", "server_error"):
+                raise
+            logger.info("The login for %s has ended: %s", excerpt(login.resource), error)
+            tokens = None
+        login = login.model_copy(update={"tokens": tokens})
+        self.store.save(login)
+        return login
 
     async def _renew(
         self, session: Session, fetcher: Fetcher, sent: Tokens | None, challenge: Challenge, may_refresh: bool
