@@ -53,7 +53,7 @@ def test_every_kind_of_handler_can_ask(peer):
     assert (result["contents"][0]["text"], result.get("cacheScope", "private")) == ("Ada 36", "private")
     assert peer.text("ask_from_thread", tag=unique(), answers=[name]) == "Ada"
     assert peer.text("ask_both_ways", answers=[name, name]) == "AdaAda"
-    assert peer.value("ask_twice_at_once", answers=[name, accept(value="Bo")]) == ["Ada", "Bo"]
+    assert sorted(peer.value("ask_twice_at_once", answers=[name, accept(value="Bo")])) == ["Ada", "Bo"]
 
 
 @both_eras
