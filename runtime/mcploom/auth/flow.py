@@ -150,7 +150,8 @@ class Flow(httpx.Auth, ABC):
         if url not in self._sessions:
             if len(self._sessions) >= MAX_SERVERS:
                 del self._sessions[next(iter(self._sessions))]
-            self._sessions[url] = Session(url, self._stored(url))
+            # Another thread may get there first while this one reads the store, and all must share one lock.
+            return self._sessions.setdefault(url, Session(url, self._stored(url)))
         return self._sessions[url]
 
     def _stored(self, url: str) -> Login | None:
