@@ -91,3 +91,7 @@ async def test_a_contract_is_the_same_from_a_process_and_from_an_object():
     contract = fetch_contract(SHOP)
     assert [each["uriTemplate"] for each in contract.resource_templates] == ["shop://signs/{kind}"]
     assert contract == fetch_contract(shop.server)
+
+
+def test_an_option_after_the_dashes_gets_a_hint():
+    assert "goes before --" in mcploom("client", "--", "some-server", "--out", "client.py", status=2).stderr

@@ -65,7 +65,12 @@ class TargetCommand(click.Command):
             else:
                 groups[-1].append(word)
         plain, targets = groups[0], [_command_target(words) for words in groups[1:]]
-        return super().parse_args(ctx, targets + plain if self.target_leads else plain + targets)
+        try:
+            return super().parse_args(ctx, targets + plain if self.target_leads else plain + targets)
+        except click.MissingParameter as error:
+            if targets:
+                error.message = "It goes before --, as all that follows is the server's command."
+            raise
 
 
 class LeadingTargetCommand(TargetCommand):
