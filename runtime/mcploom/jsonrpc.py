@@ -93,9 +93,10 @@ def dump(value: Any) -> bytes:
     # NaN has been written as null.
     if nodes is not None or b"null" in data:
         require_finite(value)
-    if not data.isascii():
+    if nodes is not None or not data.isascii():
+        texts = nodes and [each for each in nodes if isinstance(each, str) and not each.isascii()]
         for char, raw, escaped in _LINE_BREAKS:
-            if raw[-1] in data and (nodes is None or any(isinstance(n, str) and char in n for n in nodes)):
+            if raw[-1] in data if texts is None else any(char in each for each in texts):
                 data = data.replace(raw, escaped)
     return data
 

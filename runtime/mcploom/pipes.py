@@ -163,23 +163,25 @@ class LineWriter:
         """Writes what the pipe takes now and queues the rest. Raises `TransportError` if it is closed."""
         if self._broken:
             raise TransportError("The pipe to the peer is closed")
-        line = message + b"\n"
         written = 0
         if self._waitable and not self._queue:
             try:
-                written = os.write(self._fd, line)
+                written = os.writev(self._fd, (message, b"\n"))
             except BlockingIOError:
                 pass
             except OSError as error:
                 self._broken = True
                 raise TransportError("The pipe to the peer is closed") from error
-        if written < len(line):
-            if len(line) > _CHUNK:
-                _widen(self._fd)
-            self.backlog += len(line) - written
-            self._queue.append(memoryview(line)[written:])
-            if len(self._queue) == 1:
+        if written <= len(message):
+            if not self._queue:
                 self._flusher.spawn(self._flush)
+            self.backlog += len(message) + 1 - written
+            # Joining would copy a long message. A short one is not worth a second write.
+            if len(message) > _CHUNK:
+                _widen(self._fd)
+                self._queue += [memoryview(message)[written:], memoryview(b"\n")]
+            else:
+                self._queue.append(memoryview(message + b"\n")[written:])
 
     async def send(self, message: bytes) -> None:
         """`write`, then waits while the peer is far behind."""

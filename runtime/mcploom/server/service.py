@@ -255,24 +255,26 @@ class Service:
         if not isinstance(result, dict):
             return self.refusal(request.id, result)
         try:
-            response = jsonrpc.spliced_response(request.id, self._encode_result(request, result))
-            return jsonrpc.within_size(response, self.limits), None
+            return self._encode_response(request.id, request, result), None
         except Exception as error:
             failure = unusable_result(error) if isinstance(error, self._unsendable) else error
             if result.get("isError"):
                 return self.refusal(request.id, InternalError("The tool's error cannot be sent"))
             return self.respond(request, explain(request, failure))
 
-    def _encode_result(self, request: Request, result: Wire) -> bytes:
-        revision = request.revision
+    def _encode_response(self, id: RequestId, request: Request, result: Wire) -> bytes:
         if request.personal and result.get("cacheScope") == "public":
             result = {**result, "cacheScope": "private"}
-        cache = result.encoded if type(result) is Page else {}
-        if revision.name not in cache:
-            if not revision.handshake:
-                result = {**result, "_meta": {SERVER_INFO_KEY: self.core.info, **result.get("_meta", {})}}
-            cache[revision.name] = jsonrpc.encode(revision.project_result(request.name, result), self.limits)
-        return cache[revision.name]
+        if type(result) is not Page:
+            return jsonrpc.encode(jsonrpc.response(id, self._project(request, result)), self.limits)
+        if (name := request.revision.name) not in result.encoded:
+            result.encoded[name] = jsonrpc.dump(self._project(request, result))
+        return jsonrpc.within_size(jsonrpc.spliced_response(id, result.encoded[name]), self.limits)
+
+    def _project(self, request: Request, result: Wire) -> Wire:
+        if not request.revision.handshake:
+            result = {**result, "_meta": {SERVER_INFO_KEY: self.core.info, **result.get("_meta", {})}}
+        return request.revision.project_result(request.name, result)
 
     def refusal(self, id: RequestId | None, error: ProtocolError) -> tuple[bytes, ProtocolError]:
         try:

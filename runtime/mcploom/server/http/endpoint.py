@@ -50,11 +50,12 @@ class Endpoint:
         try:
             with reply.scope:
                 body, message = await self._read(reply)
-                alone = bool(body) and self._stands_alone(message, reply)
+                stated = _stated_version(message)
+                alone = bool(body) and self._stands_alone(message, stated, reply)
                 if self._relay and await self._relay.forward(_handle(reply, message, alone), reply, body):
                     return
                 if alone:
-                    await self._serve_alone(reply, message, body)
+                    await self._serve_alone(reply, message, stated, body)
                 else:
                     await self._sessions.serve(reply, message)
         finally:
@@ -77,8 +78,7 @@ class Endpoint:
         except ProtocolError as error:
             raise RefusedError(400, error) from None
 
-    def _stands_alone(self, message: Any, reply: Reply) -> bool:
-        stated = _stated_version(message)
+    def _stands_alone(self, message: Any, stated: Any, reply: Reply) -> bool:
         if stated is None and type(message) is dict and message.get("method") == "initialize":
             return False
         if SESSION in reply.headers:
@@ -89,13 +89,13 @@ class Endpoint:
         revision = self.service.core.revision(reply.headers.get(_VERSION, b"").decode("latin-1"))
         return not revision.handshake if revision else _VERSION in reply.headers
 
-    async def _serve_alone(self, reply: Reply, message: Any, body: bytes) -> None:
+    async def _serve_alone(self, reply: Reply, message: Any, stated: Any, body: bytes) -> None:
         reply.statuses = _STATUSES
         try:
             if jsonrpc.classify(message) != "request":
                 await self._notice(reply, message)
                 return
-            request = self._admit(reply, message)
+            request = self._admit(reply, message, stated)
         except ProtocolError as error:
             raise RefusedError(_STATUSES.get(error.code, 400), error, jsonrpc.id_of(message)) from None
         if request.name == "subscriptions/listen" and not reply.takes_stream:
@@ -114,9 +114,9 @@ class Endpoint:
             await self.service.answer(self.service.admit(message, reply))
         await reply.respond(202)
 
-    def _admit(self, reply: Reply, message: Wire) -> Request:
+    def _admit(self, reply: Reply, message: Wire, stated: Any) -> Request:
         headers = reply.headers
-        if type(stated := _stated_version(message)) is str:
+        if type(stated) is str:
             _compare(headers, _VERSION, stated)
             _compare(headers, _METHOD, message["method"])
         request = self.service.admit(message, reply)

@@ -64,6 +64,8 @@ def event(data: bytes, id: str | None = None) -> bytes:
 
 class Reply(Channel):
     headers: dict[bytes, bytes]
+    scope: anyio.CancelScope
+    """Around the work for this exchange. The `Watcher` sets it, and cancels it when the client goes away."""
     statuses: dict[int, int] = {}  # noqa: RUF012
     """The JSON-RPC errors that this revision gives an HTTP status of their own."""
     opening = b""
@@ -78,8 +80,6 @@ class Reply(Channel):
         self.principal = scope.get("mcploom.principal")
         self.extra_headers: Headers = []
         self.asgi = scope
-        self.scope = anyio.CancelScope()
-        """Around the work for this exchange. It is cancelled when the client goes away."""
         self._receive = receive
         self._send = send
         self._last_write = 0.0
@@ -213,11 +213,14 @@ class Watcher:
     def __init__(self, background: Background, keep_alive: float) -> None:
         self._background = background
         self._keep_alive = keep_alive
+        # This event loop's own class, which anyio would otherwise look up for each request.
+        self._new_scope = type(anyio.CancelScope())
         self._recent: set[Reply] = set()
         self._watched: dict[Reply, anyio.CancelScope] = {}
         self._sweeping = False
 
     def add(self, reply: Reply) -> None:
+        reply.scope = self._new_scope()
         self._recent.add(reply)
         if not self._sweeping:
             self._sweeping = True
