@@ -151,3 +151,36 @@ mcploom.Server("a", lifespan=lifespan).run({transport})
     done = subprocess.run([sys.executable, "-E", "-c", script], input="", capture_output=True, text=True)
     assert (done.returncode != 0, "no database" in done.stderr) == (True, True)
     assert ("A banner" in done.stdout) == ("http" in transport)
+
+
+VANDAL = """
+import asyncio, sys
+from mcploom import Server
+
+server = Server("vandal")
+
+@server.tool
+def close(stream: str) -> None:
+    print("closing", stream) if stream == "stdout" else None
+    getattr(sys, stream).close()
+    raise ValueError("closed " + stream)
+
+@server.tool
+async def cancel_own_task() -> None:
+    asyncio.current_task().cancel()
+    await asyncio.sleep(60)
+
+server.run()
+"""
+
+
+@pytest.mark.parametrize("revision", [OLD, NEW])
+def test_a_handler_that_cancels_its_task_or_closes_a_stream_is_still_answered_for(revision, log):
+    with log.open("w") as stderr:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
+        process = subprocess.Popen([sys.executable, "-c", VANDAL], **pipes)
+    with StdioPeer(process, revision) as peer:
+        assert "cancelled on the server" in peer.refusal("tools/call", {"name": "cancel_own_task"}).message
+        for stream in ("stdout", "stderr"):
+            assert "Internal error" in peer.failure("close", stream=stream)
+    assert "closing stdout" in log.read_text() and "ValueError: closed stdout" in log.read_text()

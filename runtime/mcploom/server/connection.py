@@ -1,6 +1,5 @@
 """A peer whose messages belong together: on stdio, in memory, or in one session over HTTP."""
 
-from collections.abc import Collection
 from typing import Any
 
 import anyio
@@ -12,7 +11,7 @@ from mcploom.jsonrpc import RequestId, Wire
 from mcploom.protocol import VERSION_KEY
 from mcploom.server.handshake import Session
 from mcploom.server.request import Channel, Request
-from mcploom.server.service import Service
+from mcploom.server.service import Outcome, Service
 
 
 class Connection:
@@ -23,7 +22,8 @@ class Connection:
         self._service = service
         self._channel = channel
         self._running: dict[RequestId, Request] = {}
-        self._cut_short: Collection[RequestId] = ()
+        self._withdrawn: set[RequestId] = set()
+        self._is_closing = False
 
     def receive(self, data: bytes) -> None:
         """Takes one message. Whatever it holds, this returns at once and does not raise."""
@@ -118,13 +118,23 @@ class Connection:
                 del self._running[id]
             if id is not None and was_cancelled:
                 with anyio.move_on_after(1, shield=True):
-                    await channel.finish(*self._service.stopping(id) if id in self._cut_short else (None,))
+                    await channel.finish(*self._last_word(id))
         if id is not None and outcome is not None and not was_cancelled:
             await channel.finish(*outcome)
+
+    def _last_word(self, id: RequestId) -> Outcome:
+        """For a cancelled call. Unless the client has given it up, it still waits for an answer."""
+        if id in self._withdrawn:
+            self._withdrawn.remove(id)
+            return None, None
+        if self._is_closing:
+            return self._service.stopping(id)
+        return self._service.refusal(id, InternalError("The call's task was cancelled on the server"))
 
     def _cancel(self, id: object) -> None:
         if jsonrpc.is_id(id) and id in self._running:
             logger.debug("The client cancelled request %r", id)
+            self._withdrawn.add(id)
             self._running[id].cancel()
 
     async def aclose(self, grace: float = 0) -> None:
@@ -138,8 +148,9 @@ class Connection:
                 if request.listener is not None:
                     request.listener.close()
             await self.tasks.join(grace)
-            if grace:
-                self._cut_short = {id for id, request in self._running.items() if not request.cancelled}
+            self._is_closing = True
+            if not grace:
+                self._withdrawn.update(self._running)
             await self.tasks.aclose()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import secrets
+from contextlib import suppress
 
 import anyio
 
@@ -51,11 +52,17 @@ def _concealed(request: Request, error: BaseException) -> str:
     """Logs the error, and gives what the caller may be told of it."""
     reference = secrets.token_hex(6)
     subject = f"{request.name} {request.params.get('name', '')!r}".removesuffix(" ''")
-    logger.error("%s failed (reference %s)", subject, reference, exc_info=error)
+    _log(error, "%s failed (reference %s)", subject, reference)
     return f"Internal error. The server's log has the cause, under the reference {reference}."
 
 
 def unusable_result(error: Exception) -> ToolError:
     """The author's fault, so it is logged too. Its text names places and never values."""
-    logger.error("A handler's result cannot be sent: %s", error, exc_info=error.__cause__)
+    _log(error.__cause__, "A handler's result cannot be sent: %s", error)
     return ToolError(f"The result cannot be sent: {error}")
+
+
+def _log(cause: BaseException | None, message: str, *args: object) -> None:
+    # The caller is answered even if a handler has closed stderr, or a log handler raises.
+    with suppress(Exception):
+        logger.error(message, *args, exc_info=cause)

@@ -1,5 +1,6 @@
 """Serving on standard input and output."""
 
+import io
 import os
 import signal
 import sys
@@ -37,7 +38,8 @@ def claim_wire() -> tuple[int, int]:
     os.dup2(2, 1)
     # Only now, so that what was printed while importing does not reach the wire either.
     sys.stdout.flush()
-    sys.stdout = sys.stderr
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     return wire
 
 
