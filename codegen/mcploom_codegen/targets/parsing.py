@@ -68,9 +68,10 @@ class TargetCommand(click.Command):
         try:
             return super().parse_args(ctx, targets + plain if self.target_leads else plain + targets)
         except click.MissingParameter as error:
-            if targets:
-                error.message = "It goes before --, as all that follows is the server's command."
-            raise
+            if not targets:
+                raise
+            hint = "It goes before --, as all that follows is the server's command."
+            raise click.UsageError(f"{error.format_message()} {hint}", ctx) from None
 
 
 class LeadingTargetCommand(TargetCommand):
