@@ -64,6 +64,10 @@ async def test_exit_in_mid_call_fails_every_waiting_call_and_the_next_restarts(e
         first = await said(client)
         async with anyio.create_task_group() as calls:
             calls.start_soon(fails, "hang")
+            # It must reach this server: a call that could not be written is rightly sent to the next.
+            await anyio.wait_all_tasks_blocked()
+            await said(client)
+            await anyio.wait_all_tasks_blocked()
             calls.start_soon(fails, "die")
         assert await said(client) != first
 
