@@ -19,6 +19,7 @@ from mcploom.server.changes import TASK_STATUS, Filter
 from mcploom.server.request import Request, Route
 from mcploom.server.tasks.running import Body, RunningTask, failed, moved_to, timestamp
 from mcploom.server.tasks.store import Record, Store
+from mcploom_protocol.extensions.tasks import METHODS
 
 if TYPE_CHECKING:
     from mcploom.server.core import Core
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-CAPABILITY = ("extensions", "io.modelcontextprotocol/tasks")
+CAPABILITY = METHODS["tasks/get"].capability
 _POLL = 0.1
 _LONGEST_POLL = 2.0
 # How long `tasks/update` and `tasks/cancel` wait, so that the next `tasks/get` shows their effect.
